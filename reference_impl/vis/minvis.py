@@ -1,0 +1,129 @@
+"""MinVIS (Huang et al., NeurIPS 2022): the per-frame segmenter, tracked by matching its queries.
+
+GenVIS and DVIS++ extend this class. Any of them may carry the ELVIS enhancement head.
+"""
+
+from typing import NamedTuple
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from reference_impl.vis.backbones import build_backbone
+from reference_impl.vis.config import Architecture
+from reference_impl.vis.losses import Losses, Prediction, Targets, best_matches, set_losses
+from reference_impl.vis.pixel_decoder import PixelDecoder, Pixels
+from reference_impl.vis.query_decoder import QueryDecoder
+
+
+class Clips(NamedTuple):
+    """A training batch: the frames of its clips end to end, normalised and padded."""
+
+    images: Tensor
+    clean: Tensor
+    targets: Targets  # an instance keeps its slot and its label through its clip
+    length: int  # frames in each clip
+
+
+class Segmented(NamedTuple):
+    maps: list[Tensor]  # from the backbone
+    pixels: Pixels
+    states: Tensor  # (layers + 1, frames, queries, width), before the norm
+
+
+class Association(NamedTuple):
+    """What a tracker makes of a whole video."""
+
+    scores: Tensor  # (tracks, classes)
+    embeddings: Tensor  # (frames, tracks, width), to multiply with `mask_features`
+
+
+class _Heads(nn.Module):
+    def __init__(self, size: Architecture, channels: list[int], classes: int) -> None:
+        super().__init__()
+        self.pixel_decoder = PixelDecoder(size, channels, size.encoder_layers, size.width)
+        self.predictor = QueryDecoder(size, classes)
+        self.enhancer: PixelDecoder | None = None
+
+
+class MinVis(nn.Module):
+    rescores_by_mask = False
+
+    def __init__(self, size: Architecture, classes: int) -> None:
+        super().__init__()
+        self.size = size
+        self.backbone, self.channels = build_backbone(size)
+        self.sem_seg_head = _Heads(size, self.channels, classes)
+
+    def add_enhancement_head(self) -> None:
+        """ELVIS, section 3.3. Added last, so that all other weights start as they do without it."""
+        self.sem_seg_head.enhancer = PixelDecoder(self.size, self.channels, self.size.enhancer_layers, outputs=3)
+
+    def freeze_segmenter(self) -> None:
+        self.backbone.requires_grad_(False)
+        self.sem_seg_head.requires_grad_(False)
+
+    @property
+    def segmenter_learns(self) -> bool:
+        return self.sem_seg_head.predictor.class_embed.weight.requires_grad
+
+    def train(self, mode: bool = True) -> "MinVis":
+        super().train(mode)
+        self.backbone.train(mode and self.segmenter_learns)
+        return self
+
+    def segment(self, images: Tensor) -> Segmented:
+        maps = self.backbone(images)
+        pixels = self.sem_seg_head.pixel_decoder(maps)
+        return Segmented(maps, pixels, self.sem_seg_head.predictor(pixels))
+
+    def normed(self, states: Tensor) -> Tensor:
+        result: Tensor = self.sem_seg_head.predictor.decoder_norm(states)
+        return result
+
+    def frame_heads(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The segmenter's class logits and mask embeddings."""
+        predictor, queries = self.sem_seg_head.predictor, self.normed(states)
+        return predictor.class_embed(queries), predictor.mask_embed(queries)
+
+    def segmenter_losses(self, segmented: Segmented, clips: Clips, targets: Targets) -> tuple[Losses, Tensor]:
+        """The standard loss of every layer, with the ELVIS head's, and the matches behind it."""
+        prediction = Prediction(*self.frame_heads(segmented.states), segmented.pixels.output)
+        matches = best_matches(prediction, targets, self.size.points)
+        if not self.segmenter_learns:
+            return {}, matches
+        losses = set_losses(prediction, targets, matches, self.size.points)
+        if self.sem_seg_head.enhancer is not None:
+            restored = self.sem_seg_head.enhancer(segmented.maps).output
+            restored = F.interpolate(restored, clips.clean.shape[2:], mode="bilinear")
+            losses["enhancement"] = F.l1_loss(restored, clips.clean)
+        return losses, matches
+
+    def losses(self, clips: Clips, progress: float) -> Losses:
+        return self.segmenter_losses(self.segment(clips.images), clips, clips.targets.visible())[0]
+
+    def mask_features(self, pixels: Pixels) -> Tensor:
+        return pixels.output
+
+    def identity(self, states: Tensor) -> Tensor:
+        """The vectors by which queries of neighbouring frames are matched."""
+        return self.normed(states)
+
+    def associate(self, states: Tensor) -> Association:
+        """Tracks from the last layer's (frames, queries, width) states of one video."""
+        previous = self.identity(states[0])
+        aligned = states.clone()
+        for frame in range(1, len(states)):
+            current = self.identity(states[frame])
+            order = cosine_order(previous, current)
+            previous, aligned[frame] = current[order], states[frame, order]
+        logits, embeddings = self.frame_heads(aligned)
+        return Association(logits.float().mean(0).softmax(-1)[:, :-1], embeddings)
+
+
+def cosine_order(previous: Tensor, current: Tensor) -> Tensor:
+    """The order of the current queries that best continues the previous ones."""
+    similarity = F.normalize(previous.float(), dim=-1) @ F.normalize(current.float(), dim=-1).T
+    order = linear_sum_assignment(similarity.detach().float().cpu().numpy(), maximize=True)[1]
+    return torch.from_numpy(order).to(current.device)
