@@ -1,0 +1,174 @@
+"""VDP-Net and Lin's estimator, with their recipes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from adapters import weights
+from adapters.errors import InputError
+from adapters.phases import Phase, ScaleName
+from adapters.protocols import Clip, Estimator, Profile, Recipe, Step
+from adapters.synthesizers import Elvis, Lin
+from adapters.tensors import floats, unit_images
+from reference_impl.synth import elvis, lin
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+Labels = NDArray[np.float64]
+_WINDOW = 5
+_CROPS_A_SIDE = 4
+
+
+def _patches(dark: Clip, side: int) -> Clip:
+    """Up to 16 patches spread over the frame, at native resolution, since resizing would change the noise."""
+    short = [(0, max(0, side - length)) for length in dark.shape[1:3]]
+    dark = np.pad(dark, [(0, 0), *short, (0, 0)], mode="symmetric")
+    tops, lefts = (
+        np.linspace(0, length - side, min(_CROPS_A_SIDE, -(-length // side))).astype(int) for length in dark.shape[1:3]
+    )
+    return np.stack([dark[:, top : top + side, left : left + side] for top in tops for left in lefts])
+
+
+class _VdpSample(NamedTuple):
+    dark: Clip
+    clip_labels: Labels
+    frame_labels: Labels
+
+
+class VdpNet(Struct, frozen=True):
+    version: ClassVar[int] = 1
+    backbone: str
+    patch: int
+    pretrained: str | None
+    angular_loss: bool = True
+    fusion: bool = True
+    released_labels: bool = False  # the authors' checkpoint orders and scales the blur labels differently
+
+    def build(self, classes: int) -> Module:
+        from reference_impl import vdpnet
+
+        return vdpnet.VdpNet(self.backbone, fusion=self.fusion)
+
+    def initialise(self, module: Module) -> None:
+        if self.pretrained:
+            weights.load_resnet(module.get_submodule("backbone"), self.pretrained)
+
+    def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        from adapters import checkpoints
+
+        checkpoints.import_vdpnet(module, file)
+
+    def sample(self, clean: Clip, rng: np.random.Generator) -> _VdpSample:
+        labels = elvis.random_labels(rng, _WINDOW)
+        profile = msgspec.structs.asdict(elvis.profile_from_labels(*labels))
+        return _VdpSample(Elvis().darken(clean, profile, int(rng.integers(1 << 63))), *labels)
+
+    def losses(self, module: Module, batch: Sequence[_VdpSample], progress: float) -> dict[str, Tensor]:
+        from reference_impl import vdpnet
+
+        dark, of_clip, of_frames = (np.stack(column) for column in zip(*batch, strict=True))
+        predicted = module(unit_images(dark, module))
+        return vdpnet.losses(predicted, floats(of_clip, module), floats(of_frames, module), angular=self.angular_loss)
+
+    def _labels(self, module: Module, clips: Clip) -> list[Labels]:
+        return [labels.detach().double().cpu().numpy() for labels in module(unit_images(clips, module))]
+
+    def estimate(self, module: Module, dark: Clip) -> Profile:
+        window = dark[np.linspace(0, len(dark) - 1, _WINDOW).round().astype(int)]
+        of_clip, of_frames = (labels.mean(0) for labels in self._labels(module, _patches(window, self.patch)))
+        if self.released_labels:
+            of_frames = of_frames[:, [1, 0, 2]] * [1, 1, -0.5]
+        return msgspec.structs.asdict(elvis.profile_from_labels(of_clip, of_frames[: 1 if len(dark) == 1 else None]))
+
+    def errors(self, module: Module, samples: Sequence[_VdpSample]) -> dict[str, Labels]:
+        dark, *truth = (np.stack(column) for column in zip(*samples, strict=True))
+        true, found = (
+            np.concatenate([of_clip, of_frames[:, _WINDOW // 2]], axis=1)
+            for of_clip, of_frames in (truth, self._labels(module, dark))
+        )
+        return dict(zip(elvis.Profile.__struct_fields__, np.stack([true.T, found.T], axis=-1), strict=True))
+
+
+class _DenSample(NamedTuple):
+    dark: Clip
+    labels: Labels
+    noiseless: NDArray[np.float32]
+
+
+class Den(Struct, frozen=True):
+    version: ClassVar[int] = 1
+    pretrained: ClassVar[str | None] = None
+    width: int
+    patch: int
+
+    def build(self, classes: int) -> Module:
+        from reference_impl import den
+
+        return den.Den(self.width, self.patch)
+
+    def initialise(self, module: Module) -> None:
+        """It starts from random weights."""
+
+    def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        raise InputError(f"{file}: there is no importer for Lin's estimator; leave it out to have one trained.")
+
+    def sample(self, clean: Clip, rng: np.random.Generator) -> _DenSample:
+        labels = rng.random(len(lin.NOISE_MAXIMA))
+        profile = lin.random_darkening(rng) | lin.noise_from_labels(labels)
+        dark = Lin().darken(clean, profile, int(rng.integers(1 << 63)))
+        return _DenSample(dark[0], labels, lin.dimmed_levels(lin.Profile(**profile))[clean[0]])
+
+    def losses(self, module: Module, batch: Sequence[_DenSample], progress: float) -> dict[str, Tensor]:
+        from reference_impl import den
+
+        dark, labels, noiseless = (np.stack(column) for column in zip(*batch, strict=True))
+        target = floats(noiseless, module).movedim(-1, -3)
+        return den.losses(module(unit_images(dark, module)), floats(labels, module), target)
+
+    def _labels(self, module: Module, patches: Clip) -> Labels:
+        labels: Labels = module(unit_images(patches, module))[0].detach().clamp(0, 1).double().cpu().numpy()
+        return labels
+
+    def estimate(self, module: Module, dark: Clip) -> Profile:
+        return lin.noise_from_labels(self._labels(module, _patches(dark, self.patch)[:, len(dark) // 2]).mean(0))
+
+    def errors(self, module: Module, samples: Sequence[_DenSample]) -> dict[str, Labels]:
+        dark, true, _ = (np.stack(column) for column in zip(*samples, strict=True))
+        return dict(zip(lin.NOISE_MAXIMA, np.stack([true.T, self._labels(module, dark).T], axis=-1), strict=True))
+
+
+AUTHORS_VDPNET = VdpNet("resnet18", 256, None, released_labels=True)
+
+_QUICK: dict[str, Any] = {"warmup": 0.05, "cosine_periods": (1.0,)}
+_PUBLISHED: dict[str, Any] = {"batch": 16, "rate": 2e-4, "betas": (0.5, 0.999)}
+# The papers count epochs: 100 over YouTube-VIS's 2,238 videos, and 10 over its 61,845 frames.
+_VDPNET = {
+    "smoke": (VdpNet("resnet10", 32, None), Phase("vdpnet", 6, 4, 1e-3, frames=_WINDOW, crop=32)),
+    "small": (
+        VdpNet("resnet18", 64, weights.RESNET18),
+        Phase("vdpnet", 600, 12, 1e-3, frames=_WINDOW, crop=64, **_QUICK),
+    ),
+    "paper": (VdpNet("resnet18", 256, weights.RESNET18), Phase("vdpnet", 13_988, frames=_WINDOW, crop=256, **_PUBLISHED)),
+}
+_DEN = {
+    "smoke": (Den(4, 32), Phase("den", 6, 4, 1e-3, crop=32)),
+    "small": (Den(8, 64), Phase("den", 800, 16, 1e-3, crop=64, **_QUICK)),
+    "paper": (Den(32, 64), Phase("den", 38_653, crop=64, **_PUBLISHED)),
+}
+
+
+def recipe(name: str, scale: ScaleName) -> Recipe[Estimator]:
+    if name == "den":
+        return Recipe((Step(*_DEN[scale]),))
+    model, phase = _VDPNET[scale]
+    return Recipe((Step(replace(model, angular_loss=name != "vdpnet-plain", fusion=name == "vdpnet"), phase),))

@@ -1,0 +1,134 @@
+"""What the harness asks of a method, and the types that cross between them.
+
+Adapters are frozen records. Their fields, with `version`, are all that can change a result, so the
+harness hashes them into cache keys. Importing an adapter does not import PyTorch; using it may.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from adapters.phases import Phase
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+Frame = NDArray[np.uint8]  # (height, width, 3), RGB as stored, 0 to 255
+Clip = NDArray[np.uint8]  # (frames, height, width, 3)
+Profile = dict[str, Any]  # all that a synthesizer needs besides a seed, as JSON values
+Bank = Mapping[str, Sequence[Profile]]  # estimates from real footage, by source video
+FramesFrom = Callable[[int], Iterator[Frame]]  # a video, from a given frame on
+
+
+class VisSample(NamedTuple):
+    frames: Clip
+    clean: Clip  # the same frames before darkening
+    masks: NDArray[np.bool_]  # (frames, instances, height, width); each instance shows in some frame
+    labels: NDArray[np.int64]  # (instances,), from 0
+
+
+class Track(NamedTuple):
+    label: int
+    score: float
+    masks: Sequence[str | None]  # COCO's compressed run lengths, one a frame
+
+
+class EnhanceSample(NamedTuple):
+    frames: Clip  # a window of dark frames, or one frame that stands for all of them
+    truth: Frame  # the bright centre frame
+
+
+Sample = TypeVar("Sample", contravariant=True)
+
+
+class Learner(Protocol[Sample]):
+    """What the one training loop needs."""
+
+    @property
+    def version(self) -> int: ...
+
+    def build(self, classes: int) -> Module:
+        """The module with random weights. Models that do not classify ignore `classes`."""
+
+    @property
+    def pretrained(self) -> str | None:
+        """The Hugging Face repository that `initialise` reads, if any."""
+
+    def initialise(self, module: Module) -> None:
+        """Give a new module its starting weights."""
+
+    def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        """Load the authors' checkpoint: of this very model if `whole`, else of the one it starts from."""
+
+    def losses(self, module: Module, batch: Sequence[Sample], progress: float) -> dict[str, Tensor]:
+        """The weighted terms of the loss. `progress` runs from 0 to 1 over the phase."""
+
+
+class VisModel(Learner[VisSample], Protocol):
+    def predict(self, module: Module, frames: FramesFrom, size: tuple[int, int], keep: int) -> list[Track]:
+        """At most `keep` tracks, with masks of `size` (height, width)."""
+
+
+class Enhancer(Learner[EnhanceSample], Protocol):
+    @property
+    def window(self) -> int: ...
+
+    def enhance(self, module: Module, frames: Clip) -> Frame:
+        """The enhanced centre frame of a window."""
+
+
+class Estimator(Learner[Any], Protocol):
+    """Learns a synthesizer's parameters from its own synthetic samples, then reads them from real footage."""
+
+    def sample(self, clean: Clip, rng: np.random.Generator) -> Any:
+        """Darken a clean crop, and keep the answer."""
+
+    def estimate(self, module: Module, dark: Clip) -> Profile: ...
+
+    def errors(self, module: Module, samples: Sequence[Any]) -> dict[str, NDArray[np.float64]]:
+        """For each parameter, (samples, 2): the true label and the estimate, on the scale 0 to 1."""
+
+
+class Synthesizer(Protocol):
+    @property
+    def version(self) -> int: ...
+
+    @property
+    def estimator(self) -> str | None:
+        """The registry's name of the estimator that fills this synthesizer's bank, if it has one."""
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        """A profile for one clip. Lengths in pixels are multiplied by `shrink`."""
+
+    def check(self, profile: Profile, frames: int) -> None:
+        """Raise InputError unless the profile can darken a clip of this length."""
+
+    def darken(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Clip:
+        """Darken frames `first` onward of a clip, the same however the clip is cut into calls."""
+
+
+Model = TypeVar("Model", covariant=True)
+
+
+class Step(Struct, Generic[Model], frozen=True):
+    model: Model
+    phase: Phase
+
+
+class Recipe(Struct, Generic[Model], frozen=True):
+    """Training phases in order. Each starts from the weights of the one before; the last model is the result."""
+
+    steps: tuple[Step[Model], ...]
+    checkpoint: str | None = None  # the name of the authors' file that the first phase starts from
+    test_side: int | None = None  # the short side of test frames, where it is not the scale's
+
+    @property
+    def model(self) -> Model:
+        return self.steps[-1].model

@@ -1,0 +1,105 @@
+"""Names to adapters. Nothing is imported until it is asked for, so listing names is instant."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adapters.errors import unknown
+
+if TYPE_CHECKING:
+    from adapters.phases import ScaleName
+    from adapters.protocols import Enhancer, Estimator, Recipe, Synthesizer, VisModel
+
+
+class Entry(NamedTuple):
+    target: str  # module:attribute
+    summary: str
+
+
+SYNTHESIZERS = {
+    "lv": Entry("adapters.synthesizers:Lv", "Lv et al.: gamma darkening and Bayer noise, at random"),
+    "cui": Entry("adapters.synthesizers:Cui", "Cui et al.: unprocess to raw, dim and add noise, at random"),
+    "lin": Entry("adapters.synthesizers:Lin", "Lin et al.: random darkening, noise estimated from real footage"),
+    "ours": Entry("adapters.synthesizers:Elvis", "ELVIS: exposure, blur and noise estimated by VDP-Net"),
+    "ours-random": Entry("adapters.synthesizers:RandomElvis", "ELVIS's degradation with uniform parameters"),
+}
+ESTIMATORS = {
+    "vdpnet": Entry("adapters.estimators:recipe", "VDP-Net, with the cosine loss and temporal fusion"),
+    "vdpnet-angular": Entry("adapters.estimators:recipe", "VDP-Net with the cosine loss, without fusion"),
+    "vdpnet-plain": Entry("adapters.estimators:recipe", "VDP-Net with neither"),
+    "den": Entry("adapters.estimators:recipe", "Lin et al.'s noise estimator"),
+}
+ENHANCERS = {"sdsd": Entry("adapters.sdsd:recipe", "SDSD-Net")}
+READY_MODELS = {"detr-sam2": Entry("adapters.detr_sam2:DetrSam2", "DETR's boxes, tracked by SAM 2; needs no training")}
+
+
+class Backbones(NamedTuple):
+    cnn: str
+    swin: str
+    vit: str
+
+
+BACKBONES = {
+    "smoke": Backbones("r10", "swinn", "vitn"),
+    "small": Backbones("r18", "swint", "vits"),
+    "paper": Backbones("r50", "swinl", "vitl"),
+}
+_METHODS = {"minvis": "MinVIS", "genvis": "GenVIS", "dvis": "DVIS++", "dvis-offline": "DVIS++ with its refiner"}
+_ELVIS = "+elvis"
+
+
+def vis_models(scale: str) -> dict[str, Entry]:
+    cnn, swin, vit = BACKBONES[scale]
+    return {
+        f"{method}-{backbone}{head}": Entry("adapters.vis_recipes:recipe", title + (head and " with the ELVIS head"))
+        for method, title in _METHODS.items()
+        for backbone in (cnn, vit if method.startswith("dvis") else swin)
+        for head in ("", _ELVIS)
+    }
+
+
+def split_vis_name(name: str) -> tuple[Any, str, bool]:
+    """The method, the backbone, and whether there is an ELVIS head."""
+    method, _, backbone = name.removesuffix(_ELVIS).rpartition("-")
+    return method, backbone, name.endswith(_ELVIS)
+
+
+def _load(kind: str, entries: dict[str, Entry], name: str) -> Any:
+    if name not in entries:
+        raise unknown(kind, name, entries)
+    module, _, attribute = entries[name].target.partition(":")
+    return getattr(import_module(module), attribute)
+
+
+def synthesizer(name: str) -> Synthesizer:
+    result: Synthesizer = _load("synthesizer", SYNTHESIZERS, name)()
+    return result
+
+
+def estimator(name: str, scale: ScaleName) -> Recipe[Estimator]:
+    result: Recipe[Estimator] = _load("estimator", ESTIMATORS, name)(name, scale)
+    return result
+
+
+def enhancer(name: str, scale: ScaleName) -> Recipe[Enhancer]:
+    result: Recipe[Enhancer] = _load("enhancer", ENHANCERS, name)(name, scale)
+    return result
+
+
+def vis_model(name: str, scale: ScaleName) -> Recipe[VisModel]:
+    result: Recipe[VisModel] = _load(f"{scale}-scale VIS model", vis_models(scale), name)(name, scale)
+    return result
+
+
+def ready_model(name: str) -> Any:
+    return _load("ready model", READY_MODELS, name)()
+
+
+def authors_estimator(name: str) -> Estimator:
+    """The estimator that the authors' checkpoint of that name fits."""
+    from adapters.estimators import AUTHORS_VDPNET
+
+    if name != "vdpnet":
+        raise unknown("estimator checkpoint", name, ["vdpnet"])
+    return AUTHORS_VDPNET

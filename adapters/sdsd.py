@@ -1,0 +1,73 @@
+"""SDSD-Net as an enhancer, with its recipes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from adapters.phases import Phase, ScaleName
+from adapters.protocols import Clip, Enhancer, EnhanceSample, Frame, Recipe, Step
+from adapters.tensors import unit_images
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+
+class Sdsd(Struct, frozen=True):
+    version: ClassVar[int] = 1
+    window: ClassVar[int] = 5
+    pretrained: ClassVar[str | None] = None
+    width: int = 64
+    groups: int = 8
+    feature_blocks: int = 5
+    head_blocks: int = 10
+    head_width: int = 64
+    gentle_start: bool = False
+
+    def build(self, classes: int) -> Module:
+        from reference_impl.sdsd.network import SdsdNet
+
+        return SdsdNet(self.width, self.groups, self.feature_blocks, self.head_blocks, self.head_width)
+
+    def initialise(self, module: Any) -> None:
+        if self.gentle_start:
+            module.start_gently()
+
+    def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        from adapters import checkpoints
+
+        checkpoints.load_strictly(module, checkpoints.read(file), file)
+
+    def losses(self, module: Any, batch: Sequence[EnhanceSample], progress: float) -> dict[str, Tensor]:
+        from reference_impl.sdsd.network import losses
+
+        clips = np.stack(np.broadcast_arrays(*(sample.frames for sample in batch)))
+        truth = np.stack([sample.truth for sample in batch])
+        return losses(module, unit_images(clips, module), unit_images(truth, module))
+
+    def enhance(self, module: Any, frames: Clip) -> Frame:
+        from reference_impl.sdsd.network import enhance
+
+        result = enhance(module, unit_images(frames[None], module))[0]
+        return (255 * result).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+_COMMON: dict[str, Any] = {"betas": (0.9, 0.99), "frames": Sdsd.window}
+# No schedule copies the authors' 50,000 steps in which only the fusion learns.
+_STEPS = {
+    "smoke": Step(Sdsd(8, 2, 1, 1, 4, gentle_start=True), Phase("enhancer", 8, 2, 1e-3, crop=32, **_COMMON)),
+    "small": Step(
+        Sdsd(24, 3, 1, 1, 12, gentle_start=True),
+        Phase("enhancer", 500, 8, 1e-3, crop=64, warmup=0.05, cosine_periods=(1.0,), clip_norm=1.0, **_COMMON),
+    ),
+    "paper": Step(Sdsd(), Phase("enhancer", 120_000, 32, 4e-4, cosine_periods=(50 / 120, 100 / 120), **_COMMON)),
+}
+
+
+def recipe(name: str, scale: ScaleName) -> Recipe[Enhancer]:
+    return Recipe((_STEPS[scale],))

@@ -1,0 +1,103 @@
+"""The four papers' synthesizers behind one protocol."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar
+
+import msgspec
+import numba
+import numpy as np
+from msgspec import Struct
+
+from adapters.errors import InputError
+from adapters.protocols import Bank, Clip, Frame, Profile
+from reference_impl.synth import cui, elvis, lin, lv
+from reference_impl.synth.noise import FrameNoise, frame_noise
+
+_THREADED_FROM = 100_000  # pixels a frame; smaller ones are done before a thread has started
+_BLUR_KEYS = ("blur_sigma_x", "blur_sigma_y", "blur_angle")
+
+
+class _FrameByFrame(Struct, frozen=True):
+    version: ClassVar[int] = 1
+    estimator: ClassVar[str | None] = None
+    profile_type: ClassVar[type[Struct]]
+    darken_frame: ClassVar[Callable[[Frame, Any, int, FrameNoise, Frame], None]]
+
+    def _typed(self, profile: Profile) -> Struct:
+        try:
+            # NumPy's numbers and arrays are as welcome as Python's.
+            return msgspec.convert(msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), self.profile_type)
+        except msgspec.ValidationError as error:
+            keys = ", ".join(self.profile_type.__struct_fields__)
+            raise InputError(f"Bad profile: {error}. Its keys are {keys}.") from None
+
+    def check(self, profile: Profile, frames: int) -> None:
+        for key, value in msgspec.structs.asdict(self._typed(profile)).items():
+            if isinstance(value, tuple) and len(value) != frames:
+                raise InputError(f"Bad profile: {key} has {len(value)} values, but the clip has {frames} frames.")
+
+    def darken(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Clip:
+        typed, dark = self._typed(profile), np.empty(clip.shape, np.uint8)
+
+        def one(offset: int) -> None:
+            frame, index = np.require(clip[offset], requirements="CW"), first + offset
+            type(self).darken_frame(frame, typed, index, frame_noise(seed, index), dark[offset])
+
+        if len(clip) > 1 and clip.shape[1] * clip.shape[2] >= _THREADED_FROM:
+            with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+                list(pool.map(one, range(len(clip))))
+        else:
+            list(map(one, range(len(clip))))
+        return dark
+
+
+def _from_bank(rng: np.random.Generator, bank: Bank) -> Profile:
+    """A source first, so that long videos do not dominate."""
+    profiles = bank[sorted(bank)[rng.integers(len(bank))]]
+    return dict(profiles[rng.integers(len(profiles))])
+
+
+class Lv(_FrameByFrame, frozen=True):
+    profile_type, darken_frame = lv.Profile, lv.darken
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        return msgspec.structs.asdict(lv.random_profile(rng))
+
+
+class Cui(_FrameByFrame, frozen=True):
+    profile_type, darken_frame = cui.Profile, cui.darken
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        return msgspec.structs.asdict(cui.random_profile(rng))
+
+
+class Lin(_FrameByFrame, frozen=True):
+    profile_type, darken_frame, estimator = lin.Profile, lin.darken, "den"
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        return lin.random_darkening(rng) | _from_bank(rng, bank)
+
+
+class RandomElvis(_FrameByFrame, frozen=True):
+    profile_type, darken_frame = elvis.Profile, elvis.darken
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        profile = elvis.profile_from_labels(*elvis.random_labels(rng, frames=1))
+        return _shrunk(msgspec.structs.asdict(profile), shrink)
+
+
+class Elvis(_FrameByFrame, frozen=True):
+    profile_type, darken_frame, estimator = elvis.Profile, elvis.darken, "vdpnet"
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        profile = _from_bank(rng, bank)
+        self.check(profile, measured := max(np.size(profile.get(key, 0)) for key in _BLUR_KEYS))
+        # A clip longer than the measured window keeps one frame's blur, rather than a flickering loop.
+        chosen = slice(frames) if 1 < frames <= measured else int(rng.integers(measured))
+        blur = {key: np.broadcast_to(profile[key], measured)[chosen].tolist() for key in _BLUR_KEYS}
+        return _shrunk(profile | blur, shrink)
+
+
+def _shrunk(profile: Profile, shrink: float) -> Profile:
+    return profile | {key: (np.asarray(profile[key]) * shrink).tolist() for key in _BLUR_KEYS[:2]}

@@ -1,0 +1,38 @@
+"""darkbench: the benchmark and evaluation harness for vision in the dark.
+
+Each function is imported on first use, so `import bench` is instant and does not import PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from adapters.errors import InputError
+    from bench.darkening import darken
+    from bench.experiments.api import compare, run
+    from bench.scoring.enhancement import score_enhance
+    from bench.scoring.objects import score_det, score_vis
+    from bench.scoring.realism import score_realism
+
+__all__ = ["InputError", "compare", "darken", "run", "score_det", "score_enhance", "score_realism", "score_vis"]
+
+_HOMES = {
+    "InputError": "adapters.errors",
+    "compare": "bench.experiments.api",
+    "darken": "bench.darkening",
+    "run": "bench.experiments.api",
+    "score_det": "bench.scoring.objects",
+    "score_enhance": "bench.scoring.enhancement",
+    "score_realism": "bench.scoring.realism",
+    "score_vis": "bench.scoring.objects",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bench' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

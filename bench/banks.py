@@ -1,0 +1,61 @@
+"""Profile files: one profile with its seed, or a bank of estimates. Both are small, versioned JSON."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from adapters import registry
+from adapters.errors import InputError
+from adapters.protocols import Bank, Profile
+from bench.files import read_bytes
+
+FORMAT = 1
+
+
+class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    format: int
+    synthesizer: str
+    about: str | None = None
+    seed: Annotated[int, Meta(ge=0)] | None = None
+    profile: Profile | None = None
+    sources: Annotated[dict[str, Annotated[list[Profile], Meta(min_length=1)]], Meta(min_length=1)] | None = None
+
+
+def rounded(value: Any) -> Any:
+    """Five significant digits: more than any estimator knows, and short enough to read."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [rounded(item) for item in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
+    """A bare profile, with none of the keys around it, is read too."""
+    try:
+        document = json.loads(read_bytes(path, 1 << 28))
+        if isinstance(document, dict) and "format" not in document:
+            document = {"format": FORMAT, "synthesizer": synthesizer, "profile": document}
+        if isinstance(document, dict) and isinstance(document["format"], int) and document["format"] > FORMAT:
+            raise ValueError(f"its format {document['format']} is from a newer darkbench")
+        stored = msgspec.convert(document, ProfileFile)
+    except InputError:
+        raise
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: not a profile file: {error}.") from None
+    if stored.synthesizer != synthesizer:
+        raise InputError(f"{path}: it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
+    if (stored.profile is None) == (stored.sources is None):
+        raise InputError(f"{path}: it must hold either `profile` or `sources`.")
+    return stored
+
+
+def default_bank(synthesizer: str) -> Bank:
+    if registry.synthesizer(synthesizer).estimator is None:
+        return {}
+    shipped = files("adapters").joinpath("banks", f"{synthesizer}.json").read_bytes()
+    return msgspec.json.decode(shipped, type=ProfileFile).sources or {}

@@ -1,0 +1,1 @@
+"""Data sets: readers for each layout as downloaded, and the embedded scenes."""

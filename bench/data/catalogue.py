@@ -1,0 +1,44 @@
+"""The data sets that a data folder may hold, and where each comes from."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from adapters.errors import InputError
+
+
+class DataSet(NamedTuple):
+    holds: str
+    source: str
+
+
+DATA_SETS = {
+    "ytvis_2019": DataSet("VIS: training and Table 1", "https://youtube-vos.org/dataset/vis/"),
+    "ytvis_2021": DataSet("VIS, with --set vis_data=ytvis_2021", "https://youtube-vos.org/dataset/vis/"),
+    "ovis": DataSet("VIS, with --set vis_data=ovis", "https://songbai.site/ovis/"),
+    "davis": DataSet("VIS: the stand-in for YouTube-VIS", "https://davischallenge.org"),
+    "coco": DataSet("pseudo-videos for the published VIS recipes", "https://cocodataset.org"),
+    "lmot": DataSet("real dark video with boxes: profiles, and the source of lmot-s", "https://github.com/xinzwang/LMOT"),
+    "lmot-s": DataSet("real dark video with model-labelled masks: Tables 2, 3 and S2", "`bench data lmot-s`"),
+    "sdsd": DataSet("paired dark video: profiles, Tables 5 and S3", "https://github.com/dvlab-research/SDSD"),
+    "did": DataSet("paired dark video: profiles, Tables 5 and S3", "https://github.com/ciki000/DID"),
+    "bvi-rlv": DataSet("paired dark video: profiles", "https://doi.org/10.21227/mzny-8c77"),
+    "lol": DataSet("paired dark stills: the stand-in for SDSD", "https://daooshee.github.io/BMVC2018website/"),
+    "real-lol-blur": DataSet("real blurred night frames: Table 4", "https://github.com/sczhou/LEDNet"),
+    "dark": DataSet("any unlabelled dark footage: profiles, and Table 4", "your own images and videos"),
+}
+
+
+def find_sets(root: Path) -> dict[str, Path]:
+    from bench.files import subfolders
+
+    if not root.is_dir():
+        raise InputError(f"{root}: no such data folder.")
+    spellings = {name.replace("-", "_"): name for name in DATA_SETS}
+    folders = {folder.name.lower().replace("-", "_"): folder for folder in subfolders(root)}
+    if not (found := {name: folders[spelling] for spelling, name in spellings.items() if spelling in folders}):
+        raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")
+    return found
+
+
+def missing(name: str, purpose: str) -> InputError:
+    return InputError(f"{purpose} needs the data set {name!r}. Get it from {DATA_SETS[name].source} and put it in the --data folder.")

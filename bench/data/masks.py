@@ -1,0 +1,25 @@
+"""Between pixel masks and the run lengths that annotations hold."""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco_mask
+
+from bench.media.images import Size
+from bench.scoring.coco_json import Mask, Rle
+from bench.scoring.run_lengths import read_runs
+
+
+def from_counts(counts: str | None, size: Size) -> Rle | None:
+    return None if counts is None else Rle(size, msgspec.Raw(msgspec.json.encode(counts)))
+
+
+def encode(mask: NDArray[np.bool_]) -> Rle | None:
+    counts = coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode() if mask.any() else None
+    return from_counts(counts, (mask.shape[0], mask.shape[1]))
+
+
+def decode(mask: Mask, size: Size) -> NDArray[np.bool_]:
+    runs = read_runs([[mask]], 1, *size)
+    lengths = np.diff(runs.edges[: runs.bounds[1]], prepend=0, append=size[0] * size[1])
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(size[::-1]).T

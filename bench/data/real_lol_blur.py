@@ -1,0 +1,16 @@
+"""Real-LOL-Blur: loose frames of mixed sizes, grouped into scenes by folder and name prefix."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from bench.media.footage import Footage, footage_under
+
+
+def read_scenes(root: Path) -> list[Footage]:
+    """0000_0082.png and 075_blur_9.png belong to the scenes 0000 and 075; plain numbers to their folder."""
+    scenes: dict[str, list[Path]] = defaultdict(list)
+    for footage in footage_under(root):
+        for file in footage.files:
+            prefix, separator, _ = file.stem.partition("_")
+            scenes[(Path(footage.name) / (prefix if separator else "")).as_posix()].append(file)
+    return [Footage(name, tuple(files)) for name, files in scenes.items()]

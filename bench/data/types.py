@@ -1,0 +1,60 @@
+"""What the readers give."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from bench.media.footage import Footage
+from bench.media.images import Size
+from bench.scoring.coco_json import Category, Id, TrueTrack
+
+Part = TypeVar("Part")
+
+
+class Splits(NamedTuple, Generic[Part]):
+    train: Part
+    test: Part
+
+
+class Labelled(NamedTuple):
+    footage: Footage
+    id: Id
+    size: Size  # of the masks; the footage may be smaller
+    tracks: list[TrueTrack]
+
+    def first(self, count: int | None) -> "Labelled":
+        tracks = [
+            msgspec.structs.replace(track, segmentations=track.segmentations[:count], areas=track.areas and track.areas[:count])
+            for track in self.tracks
+        ]
+        return Labelled(self.footage.first(count), self.id, self.size, [track for track in tracks if any(track.segmentations)])
+
+
+class Videos(NamedTuple):
+    videos: list[Labelled]
+    categories: list[Category]
+
+    def truth_json(self) -> bytes:
+        """The labels as a YouTube-VIS file."""
+        entries = [
+            {
+                "id": video.id,
+                "height": video.size[0],
+                "width": video.size[1],
+                "length": video.footage.length,
+                "file_names": [f"{video.footage.name}/{file.name}" for file in video.footage.files],
+            }
+            for video in self.videos
+        ]
+        tracks = [track for video in self.videos for track in video.tracks]
+        return msgspec.json.encode({"videos": entries, "categories": self.categories, "annotations": tracks})
+
+
+class Pair(NamedTuple):
+    """One scene, dark and bright, frame for frame."""
+
+    dark: Footage
+    bright: Footage
+
+    def first(self, count: int | None) -> "Pair":
+        return Pair(self.dark.first(count), self.bright.first(count))

@@ -1,0 +1,1 @@
+"""The tables: what their rows and columns are, and how they become records."""

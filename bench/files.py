@@ -1,0 +1,86 @@
+"""Listing files as users have them, and writing files whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from adapters.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's contents with 2 before 10, less hidden files and what archives and file managers add."""
+    from natsort import natsorted, ns
+
+    try:
+        names = [name for name in os.listdir(folder) if name[0] != "." and name not in ("__MACOSX", "@eaDir")]  # noqa: PTH208
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}.") from None
+    return [folder / name for name in natsorted(sorted(names), alg=ns.IGNORECASE | ns.PATH)]
+
+
+def subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as scan:
+        names = {entry.name for entry in scan if entry.is_dir()}
+    return [path for path in entries(folder) if path.name in names] if names else []
+
+
+def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The folder and all below it. Links are followed, but not in a circle."""
+    if (real := folder.resolve()) not in _above:
+        yield folder
+        for child in subfolders(folder):
+            yield from walk(child, _above | {real})
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path}: at {size:,} bytes it is over the limit of {limit:,}.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """A hidden name to write a file or folder under. It becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with whole(path) as draft:
+        draft.write_bytes(content)
+
+
+def pretty_json(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def refuse_overwrite(output: Path, *inputs: Path) -> None:
+    if output.exists() or output.is_symlink():
+        raise InputError(f"{output} exists already. Choose another name or remove it.")
+    for source in inputs:
+        if output.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{output} lies inside the input {source}. Choose a place outside it.")
+
+
+def some(names: Any, most: int = 8) -> str:
+    """The first few of many names, for a message."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

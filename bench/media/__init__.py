@@ -1,0 +1,1 @@
+"""Reading and writing images and video, as uint8 RGB."""

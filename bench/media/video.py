@@ -1,0 +1,103 @@
+"""Video files, streamed a frame at a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation
+from av.video.stream import VideoStream
+
+from adapters.errors import InputError
+from adapters.protocols import Frame
+from bench.media.images import check_size
+
+# For each container, a codec that keeps RGB exactly.
+_LOSSLESS = {".mp4": "libx264rgb", ".mov": "libx264rgb", ".m4v": "libx264rgb", ".mkv": "ffv1", ".avi": "ffv1"}
+SUFFIXES = frozenset({*_LOSSLESS, ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
+DEFAULT_RATE = Fraction(25)
+# Without these, the conversion from YUV loses about one level, which is much in dark footage.
+_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+class Timed(NamedTuple):
+    frame: Frame
+    seconds: Fraction
+
+
+class Timing(NamedTuple):
+    frames: int
+    rate: Fraction
+    tick: Fraction
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStream]]:
+    try:
+        # A file object, so that no name or playlist is ever taken for an address.
+        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+            if not container.streams.video:
+                raise InputError(f"{path}: it holds no video.")
+            stream = container.streams.video[0]
+            check_size(path, stream.height, stream.width)
+            yield container, stream
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"{path}: not a readable video ({error.strerror}).") from None
+
+
+def timing(path: Path) -> Timing:
+    with _opened(path) as (container, stream):
+        packets = [packet.is_discard for packet in container.demux(stream) if packet.size]
+        if not packets or ("mp4" in container.format.name and len(packets) < stream.frames):
+            raise InputError(f"{path}: the video is cut off; it has {len(packets)} of its {stream.frames} frames.")
+        rate = stream.guessed_rate or DEFAULT_RATE
+        return Timing(packets.count(False), rate, stream.time_base or 1 / rate)
+
+
+def read_video(path: Path) -> Iterator[Timed]:
+    """Upright RGB frames with their times."""
+    with _opened(path) as (container, stream):
+        stream.thread_type = "AUTO"
+        for index, frame in enumerate(container.decode(stream)):
+            pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), round(frame.rotation / 90))
+            if frame.pts is None or stream.time_base is None:
+                seconds = index / (stream.guessed_rate or DEFAULT_RATE)
+            else:
+                seconds = frame.pts * stream.time_base
+            yield Timed(np.ascontiguousarray(pixels, np.uint8), seconds)
+
+
+def check_writable(path: Path) -> None:
+    if path.suffix.lower() not in _LOSSLESS:
+        raise InputError(f"{path}: a video can be written as {', '.join(_LOSSLESS)}.")
+
+
+def write_video(path: Path, frames: Iterable[Timed], clock: Timing, crf: int | None = None) -> None:
+    """Lossless by default. With `crf`, ordinary H.264 that any player shows, at that quality."""
+    codec = _LOSSLESS[path.suffix.lower()] if crf is None else "libx264"
+    frames = iter(frames)
+    first = next(frames)
+    height, width = first.frame.shape[:2]
+    with path.open("wb") as file, av.open(file, "w") as container:
+        options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
+        stream = container.add_stream(codec, clock.rate, options=options)
+        assert isinstance(stream, VideoStream)
+        stream.height, stream.width = height, width
+        subsampled = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+        stream.pix_fmt = {"libx264rgb": "rgb24", "ffv1": "bgr0"}.get(codec, subsampled)
+        if crf is not None:
+            stream.codec_context.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
+        stream.codec_context.time_base = tick = 1 / clock.rate if path.suffix.lower() == ".avi" else clock.tick
+        last = -1
+        for pixels, seconds in chain([first], frames):
+            if pixels.shape[:2] != (height, width):
+                raise InputError("The frames differ in size, so they cannot make one video. Write a folder instead.")
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts = last = max(round((seconds - first.seconds) / tick), last + 1)
+            frame.time_base = tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -1,0 +1,1 @@
+"""The cached stages from a data set to a score."""

@@ -1,0 +1,200 @@
+"""Stages: steps that are named by a hash of what goes into them, and stored whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from filelock import FileLock
+from msgspec import Struct
+
+from adapters.errors import InputError
+from bench import processes
+from bench.files import pretty_json
+from bench.progress import say
+from bench.provenance import Environment, environment
+
+Value = TypeVar("Value", covariant=True)
+Made = TypeVar("Made")
+Notes = Mapping[str, Any]
+
+_MANIFEST = "stage.json"
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """One stage in the history of a result."""
+
+    kind: str
+    label: str
+    key: str
+    settings: dict[str, Any]
+    fingerprint: str | None = None  # of the stage's own output
+    seconds: float = 0.0
+    notes: dict[str, Any] = {}
+    commit: str | None = None
+
+
+class Manifest(Struct, frozen=True):
+    history: list[Step]  # everything that led here, this stage last
+    environment: Environment
+    format: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(Generic[Value]):
+    cache: Cache
+    kind: str
+    label: str
+    settings: Mapping[str, Any]  # with a version, to raise when the same settings would give another result
+    inputs: Sequence[Stage[Any]]
+    read: Callable[[Path], Value]
+    build: Callable[[Path], Notes | None] | None  # None for a view of its inputs, which stores nothing
+    together: bool = False  # every process takes part in building it
+    needs: Sequence[str] = ()  # weights from outside
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.kind, self.settings, [stage.key for stage in self.inputs]])
+
+    @property
+    def folder(self) -> Path:
+        return self.cache.root / self.kind / self.key
+
+    @cached_property
+    def value(self) -> Value:
+        self.cache.ensure(self)
+        return self.read(self.folder)
+
+    def manifest(self) -> Manifest:
+        self.cache.ensure(self)
+        return msgspec.json.decode((self.folder / _MANIFEST).read_bytes(), type=Manifest)
+
+    def history(self) -> list[Step]:
+        if self.build is not None:
+            return self.manifest().history
+        return [*history_of(self.inputs), Step(self.kind, self.label, self.key, dict(self.settings))]
+
+
+def history_of(stages: Sequence[Stage[Any]]) -> list[Step]:
+    return list({step.key: step for stage in stages for step in stage.history()}.values())
+
+
+def with_ancestors(stages: Sequence[Stage[Any]], seen: set[str] | None = None) -> Iterator[Stage[Any]]:
+    """Each stage once, after all that it needs."""
+    seen = set() if seen is None else seen
+    for stage in stages:
+        if stage.key not in seen:
+            seen.add(stage.key)
+            yield from with_ancestors(stage.inputs, seen)
+            yield stage
+
+
+def _fingerprint(folder: Path) -> str:
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / _MANIFEST)
+    return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        if root.exists() and not root.is_dir():
+            raise InputError(f"{root}: the cache must be a folder.")
+        self.root = root.absolute()
+        self._stages: dict[str, Stage[Any]] = {}
+        self._ready: set[str] = set()
+        self._alone = False  # the other processes are waiting, so they cannot be asked anything
+
+    def stage(
+        self,
+        kind: str,
+        label: str,
+        settings: Mapping[str, Any],
+        inputs: Sequence[Stage[Any] | None],
+        build: Callable[[Path], Notes | None] | None,
+        read: Callable[[Path], Made],
+        *,
+        together: bool = False,
+        needs: Sequence[str] = (),
+    ) -> Stage[Made]:
+        given = [stage for stage in inputs if stage is not None]
+        stage = Stage(self, kind, label, msgspec.to_builtins(settings), given, read, build, together, needs)
+        return self._stages.setdefault(stage.key, stage)
+
+    def view(
+        self, kind: str, label: str, settings: Mapping[str, Any], inputs: Sequence[Stage[Any]], make: Callable[[], Made]
+    ) -> Stage[Made]:
+        return self.stage(kind, label, settings, inputs, None, lambda _: make())
+
+    def holds(self, stage: Stage[Any]) -> bool:
+        """Whether the stage is stored, and undamaged."""
+        try:
+            manifest = msgspec.json.decode((stage.folder / _MANIFEST).read_bytes(), type=Manifest)
+            return manifest.history[-1].fingerprint == _fingerprint(stage.folder)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return False
+
+    def ensure(self, stage: Stage[Any]) -> None:
+        if stage.key in self._ready:
+            return
+        if stage.build is None or not self._as_main_says(lambda: self.holds(stage)):
+            for needed in stage.inputs:
+                self.ensure(needed)
+            if stage.build is not None:
+                self._build(stage, stage.build)
+        if not self._alone:  # the processes must agree on what they need not ask again
+            self._ready.add(stage.key)
+
+    def _as_main_says(self, question: Callable[[], bool]) -> bool:
+        return question() if self._alone else processes.gather(processes.is_main() and question())[0]
+
+    def _build(self, stage: Stage[Any], build: Callable[[Path], Notes | None]) -> None:
+        draft = stage.folder.with_suffix(".partial")
+        earlier, main = history_of(stage.inputs), processes.is_main()
+
+        def begin() -> bool:
+            if self.holds(stage):  # another run finished it while we waited for the lock
+                return False
+            draft.mkdir(exist_ok=True)
+            for path in draft.iterdir():  # what a stopped build left, but for its checkpoint
+                if not path.name.startswith("resume"):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            return True
+
+        stage.folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(stage.folder.with_suffix(".lock")) if main else nullcontext():
+            if not self._as_main_says(begin):
+                return
+            say(f"{stage.kind}: {stage.label}")
+            start, was_alone = time.perf_counter(), self._alone
+            self._alone = processes.count() > 1 and not stage.together
+            try:
+                notes = build(draft) if main or stage.together else None
+            finally:
+                self._alone = was_alone
+
+            def store() -> bool:
+                here, seconds = environment(), round(time.perf_counter() - start, 2)
+                commit = here.commit and here.commit + "+modified" * here.modified
+                step = Step(stage.kind, stage.label, stage.key, dict(stage.settings), _fingerprint(draft), seconds, dict(notes or {}), commit)
+                (draft / _MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
+                shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
+                draft.rename(stage.folder)
+                return True
+
+            self._as_main_says(store)

@@ -1,0 +1,82 @@
+"""Real data is read through once before any training, and named by a hash of its content."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from adapters.errors import InputError
+from bench.data.types import Pair, Videos
+from bench.media.footage import Footage
+from bench.media.images import Size, read_image
+from bench.pipeline.cache import Cache, Stage, digest, file_digest
+from bench.progress import track
+from bench.scoring.run_lengths import BadMask, read_runs
+from bench.threads import in_parallel
+
+Data = TypeVar("Data")
+
+
+def _stamp(file: Path) -> tuple[str, int, int, int]:
+    try:
+        status = file.stat()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+    return str(file.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _inspect(job: tuple[Footage, Path]) -> tuple[str, Size]:
+    footage, file = job
+    if footage.is_video:
+        shapes = [frame.shape for frame in footage.frames()]
+        if len(shapes) < footage.length:
+            raise InputError(f"{file}: only {len(shapes)} of its {footage.length} frames can be decoded.")
+    shape = shapes[0] if footage.is_video else read_image(file).shape
+    return file_digest(file), (shape[0], shape[1])
+
+
+def _check_masks(name: str, labels: Videos) -> None:
+    for video in labels.videos:
+        tracks, frames = [own.segmentations for own in video.tracks], video.footage.length
+        try:
+            for index, masks in enumerate(tracks):
+                if len(masks) != frames:
+                    raise BadMask(index, len(masks), f"ends it, but the video has {frames} frames")
+            read_runs(tracks, frames, *video.size)
+        except BadMask as error:
+            raise InputError(f"{name}: video {video.footage.name}, track {error.track}: {error}.") from None
+
+
+def _checked(
+    cache: Cache, name: str, data: Data, scenes: Sequence[tuple[Sequence[Footage], Size | None]], labels: Videos | None, *, one_size: bool = True
+) -> Stage[Data]:
+    """`scenes` holds footage that must share one size, with that size where the annotations state it."""
+    jobs = [(footage, file) for sides, _ in scenes for footage in sides for file in footage.files]
+    structure = digest([[[(side.name, len(side.files), side.size) for side in sides] for sides, _ in scenes], labels and labels.truth_json()])
+
+    def build(folder: Path) -> None:
+        facts = dict(zip((file for _, file in jobs), track(in_parallel(_inspect, jobs), f"reading {name}", len(jobs)), strict=True))
+        for sides, stated in scenes if one_size else ():
+            height, width = wanted = stated or facts[sides[0].files[0]][1]
+            for file in (file for side in sides for file in side.files if facts[file][1] != wanted):
+                source = "its annotation says" if stated else f"{sides[0].files[0]} is"
+                raise InputError(f"{file}: it is {facts[file][1][1]}x{facts[file][1][0]}, but {source} {width}x{height}.")
+        if labels is not None:
+            _check_masks(name, labels)
+        (folder / "content").write_text(digest([structure, [facts[file][0] for _, file in jobs]]))
+
+    # Unchanged files are not read again.
+    stamps = {"version": 1, "files": digest([_stamp(file) for _, file in jobs]), "structure": structure}
+    content = cache.stage("check", name, stamps, [], build, lambda folder: (folder / "content").read_text()).value
+    return cache.view("data", name, {"name": name, "fingerprint": content}, [], lambda: data)
+
+
+def checked_videos(cache: Cache, name: str, data: Videos) -> Stage[Videos]:
+    return _checked(cache, name, data, [([video.footage], video.size) for video in data.videos], data)
+
+
+def checked_pairs(cache: Cache, name: str, data: list[Pair]) -> Stage[list[Pair]]:
+    return _checked(cache, name, data, [(pair, None) for pair in data], None)
+
+
+def checked_footage(cache: Cache, name: str, data: list[Footage]) -> Stage[list[Footage]]:
+    return _checked(cache, name, data, [([footage], None) for footage in data], None, one_size=False)

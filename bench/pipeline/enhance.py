@@ -1,0 +1,96 @@
+"""Low-light enhancement: train, enhance, score."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adapters import registry
+from adapters.phases import Phase
+from adapters.protocols import Enhancer, EnhanceSample, Frame
+from adapters.weights import VGG16
+from bench import processes
+from bench.data.types import Pair
+from bench.media.footage import Footage, save_frames, saved_frames
+from bench.pipeline import clips
+from bench.pipeline.cache import Notes, Stage
+from bench.pipeline.profiles import Darkening
+from bench.pipeline.scores import scores_stage
+from bench.pipeline.setup import Setup
+from bench.pipeline.training import Feed, Trained, trained
+from bench.progress import track
+from bench.scoring.enhancement import Matching, scene_scores
+from bench.scoring.estimates import Scores
+from bench.seeds import derive, rng_for
+
+ENHANCER = "sdsd"
+
+
+def samples(pairs: Sequence[Pair], phase: Phase, darkening: Darkening | None, real: bool, seed: int) -> Callable[[int], EnhanceSample]:
+    def sample(index: int) -> EnhanceSample:
+        rng, pair = rng_for(seed, "clip", index), clips.in_turn(pairs, seed, index)
+        # A still gives a window of one frame, darkened once: at test time its five copies share their noise too.
+        indices = clips.window(int(rng.integers(pair.bright.length)), pair.bright.length, phase.frames)
+        where, (down, across) = (rng.random(), rng.random()), rng.choice([1, -1], 2)
+        bright = clips.read_crop(pair.bright, indices, phase.crop, where)[:, ::down, ::across]
+        if real:
+            frames = clips.read_crop(pair.dark, indices, phase.crop, where)[:, ::down, ::across]
+        else:
+            frames = bright if darkening is None else darkening.apply(bright, rng_for(seed, "dark", index))
+        return EnhanceSample(frames, bright[len(bright) // 2])
+
+    return sample
+
+
+def trained_enhancer(setup: Setup, train: Stage[list[Pair]], darkening: Darkening | None, *, real: bool = False) -> Trained[Enhancer]:
+    """On the bright side darkened by a synthesizer, on the bright side as it is, or on the real pairs."""
+    inputs = "real pairs" if real else f"darkened by {darkening.name}" if darkening else "clean"
+
+    def feed(model: Enhancer, phase: Phase) -> Feed:
+        return Feed(
+            f"{train.label}, {inputs}",
+            darkening.settings if darkening else {"real": real},
+            [train, darkening and darkening.bank],
+            lambda: samples(train.value, phase, darkening, real, derive(setup.seed, phase.name)),
+        )
+
+    return trained(setup, ENHANCER, registry.enhancer(ENHANCER, setup.scale_name), feed)
+
+
+def enhanced_frames(model: Enhancer, module: Any, footage: Footage) -> Iterator[Frame]:
+    """Streams, holding only the frames that a window may still need."""
+    source = enumerate(footage.frames())
+    held: dict[int, Frame] = {}
+    for centre in range(footage.length):
+        indices = clips.window(centre, footage.length, model.window)
+        while max(indices) not in held:
+            index, held[index] = next(source)
+        held.pop(centre - model.window, None)
+        yield model.enhance(module, np.stack([held[index] for index in indices]))
+
+
+def enhanced(setup: Setup, model: Trained[Enhancer], dark: Stage[list[Footage]]) -> Stage[list[Footage]]:
+    def build(folder: Path) -> Notes:
+        own = processes.share(list(enumerate(dark.value)))
+        with model.running(setup) as (module, conditions):
+            for index, footage in track(own, "enhancing", len(own)):
+                save_frames(folder / str(index), enhanced_frames(model.model, module, footage))
+        return conditions | {"videos": sum(processes.gather(len(own)))}
+
+    def read(folder: Path) -> list[Footage]:
+        return [saved_frames(footage.name, folder / str(index)) for index, footage in enumerate(dark.value)]
+
+    settings = {"version": 1, "precision": setup.scale.precision}
+    return setup.cache.stage("enhance", f"{model.name} on {dark.label}", settings, [model.weights, dark], build, read, together=True)
+
+
+def enhancement_scores(
+    setup: Setup, outputs: Stage[list[Footage]], truth: Stage[list[Footage]], metrics: Sequence[str], matching: Matching | None
+) -> Stage[Scores]:
+    def measure() -> Scores:
+        return scene_scores(list(zip(truth.value, outputs.value, strict=True)), metrics, matching, device=setup.device)
+
+    settings = {"version": 1, "metrics": metrics, "matching": matching}
+    needs = [VGG16] if "LPIPS" in metrics else []
+    return scores_stage(setup, f"{', '.join(metrics)} of {outputs.label}", settings, [outputs, truth], measure, needs)

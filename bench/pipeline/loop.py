@@ -1,0 +1,199 @@
+"""The one training loop, for every kind of model, on one process or many."""
+
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from adapters.errors import InputError
+from adapters.phases import Phase
+from adapters.protocols import Learner
+from bench import processes
+from bench.files import whole
+from bench.progress import track
+from bench.seeds import derive
+from bench.threads import cores
+
+CHECKPOINT_SECONDS = 120.0
+_NORMS = (nn.LayerNorm, nn.GroupNorm, nn.modules.batchnorm._BatchNorm, nn.Embedding)
+
+
+def _accelerator() -> Accelerator:
+    # Which parameters a step reaches depends on the clips, such as one without any object.
+    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
+    return Accelerator(cpu=not torch.cuda.is_available(), device_placement=False, kwargs_handlers=[ddp])
+
+
+def pick_device(wanted: str | None) -> torch.device:
+    device: torch.device = torch.device(wanted) if wanted and processes.count() == 1 else _accelerator().device
+    return torch.device("cpu") if device.type == "cpu" else device
+
+
+def uses_bfloat16(device: torch.device, precision: str) -> bool:
+    """Only where it is native: emulated, it is slower than float32."""
+    if precision != "mixed":
+        return False
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, torch.bfloat16) if uses_bfloat16(device, precision) else nullcontext()
+
+
+def conditions(device: torch.device, precision: str) -> dict[str, str]:
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "precision": "bfloat16 mixed" if uses_bfloat16(device, precision) else "float32",
+    }
+
+
+def place(module: nn.Module, device: torch.device) -> nn.Module:
+    placed: nn.Module = module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return placed
+
+
+def rate_factor(phase: Phase, step: int) -> float:
+    progress = step / phase.steps
+    factor = 0.1 ** sum(progress >= drop for drop in phase.drops)
+    for period in phase.cosine_periods:
+        if progress < period:
+            factor *= (1 + math.cos(math.pi * progress / period)) / 2
+            break
+        progress -= period
+    return factor * min(1.0, (step + 1) / max(phase.warmup * phase.steps, 1))
+
+
+def _optimiser(module: nn.Module, phase: Phase) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for path, owner in module.named_modules():
+        for name, parameter in owner.named_parameters(recurse=False):
+            if parameter.requires_grad:
+                rate = phase.rate * (phase.backbone_share if path.partition(".")[0] == "backbone" else 1)
+                decay = 0.0 if isinstance(owner, _NORMS) or "position_bias" in name else phase.weight_decay
+                groups.setdefault((rate, decay), []).append(parameter)
+    settings = [{"params": params, "lr": rate, "full_rate": rate, "weight_decay": decay} for (rate, decay), params in groups.items()]
+    return torch.optim.AdamW(settings, betas=phase.betas, fused=True)
+
+
+class _Objective(nn.Module):
+    """The loss as a forward pass, which is what distributed training hooks into."""
+
+    def __init__(self, learner: Learner[Any], module: nn.Module) -> None:
+        super().__init__()
+        self.learner, self.module = learner, module
+
+    def forward(self, batch: "_Opaque", progress: float) -> dict[str, Tensor]:
+        return self.learner.losses(self.module, batch.samples, progress)
+
+
+class _Opaque:
+    """Keeps PyTorch from looking for tensors inside a batch, and from copying it."""
+
+    def __init__(self, samples: Sequence[Any]) -> None:
+        self.samples = samples
+
+
+class _Samples(Dataset[Any]):
+    def __init__(self, sample: Callable[[int], Any]) -> None:
+        self.sample = sample
+
+    def __getitem__(self, index: int) -> Any:
+        return self.sample(index)
+
+
+def _micro_batches(phase: Phase) -> tuple[int, int]:
+    """How many parts a process splits its share of a step into, and their size."""
+    share, left = divmod(phase.batch, processes.count())
+    if left:
+        raise InputError(f"A batch of {phase.batch} ({phase.name}) cannot be shared by {processes.count()} processes. Use --set batch=N.")
+    size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
+    return share // size, size
+
+
+def _batches(sample: Callable[[int], Any], phase: Phase, first_step: int, device: torch.device) -> Iterator[_Opaque]:
+    """Sample i depends on i alone, so workers, processes and a resumed run all see the same data."""
+    size = _micro_batches(phase)[1]
+    starts = range(first_step * phase.batch + processes.rank() * size, phase.steps * phase.batch, size * processes.count())
+    # On a CPU the model needs the cores itself.
+    local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    workers = min(8, max(1, cores() // local - 1)) if device.type != "cpu" and sys.platform == "linux" else 0
+    loader = DataLoader(
+        _Samples(sample),
+        batch_sampler=[list(range(start, start + size)) for start in starts],
+        collate_fn=_Opaque,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,
+    )
+    return iter(loader)
+
+
+def train(
+    learner: Learner[Any],
+    module: nn.Module,
+    phase: Phase,
+    sample: Callable[[int], Any],
+    *,
+    seed: int,
+    device: torch.device,
+    precision: str,
+    resume: Path,
+) -> dict[str, Any]:
+    """Train the module in place, saving to and continuing from `resume`. Returns notes for the record."""
+    accelerator, parts = _accelerator(), _micro_batches(phase)[0]
+    if processes.count() > 1 and device.type == "cuda":
+        module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
+    place(module, device).train()
+    optimiser = _optimiser(module, phase)
+    curve: list[dict[str, float]] = []
+    if resume.exists():
+        state = torch.load(resume, map_location="cpu", weights_only=True)
+        module.load_state_dict(state["module"])
+        optimiser.load_state_dict(state["optimiser"])
+        curve = state["curve"]
+    objective = accelerator.prepare(_Objective(learner, module))
+    batches, saved, waited, start = _batches(sample, phase, len(curve), device), time.monotonic(), 0.0, time.monotonic()
+
+    for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
+        for group in optimiser.param_groups:
+            group["lr"] = group["full_rate"] * rate_factor(phase, step)
+        totals: dict[str, float] = {}
+        for part in range(parts):
+            asked = time.monotonic()
+            batch = next(batches)
+            waited += time.monotonic() - asked
+            torch.manual_seed(derive(seed, phase.name, step, part * processes.count() + processes.rank()))
+            with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
+                with autocast(device, precision):
+                    terms = objective(batch, step / phase.steps)
+                values = torch.stack([term.float() for term in terms.values()]) / parts
+                accelerator.backward(values.sum())
+            totals = {name: totals.get(name, 0.0) + value for name, value in zip(terms, values.tolist(), strict=True)}
+        if not math.isfinite(sum(totals.values())):
+            raise FloatingPointError(f"The loss is not finite at step {step} of {phase.name}: {totals}.")
+        if phase.clip_norm is not None:
+            nn.utils.clip_grad_norm_(module.parameters(), phase.clip_norm, foreach=True)
+        optimiser.step()
+        optimiser.zero_grad()
+        curve.append(totals)
+        if time.monotonic() - saved > CHECKPOINT_SECONDS and processes.is_main():
+            with whole(resume) as draft:
+                torch.save({"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve}, draft)
+            saved = time.monotonic()
+
+    accelerator.free_memory()
+    last = curve[-max(1, len(curve) // 10) :]
+    return conditions(device, precision) | {
+        "final_losses": {name: round(sum(step[name] for step in last) / len(last), 4) for name in last[-1]},
+        "data_wait_share": round(waited / (time.monotonic() - start), 3),
+    }

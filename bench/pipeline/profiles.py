@@ -1,0 +1,148 @@
+"""From dark footage to profiles, and from profiles to darkened clips."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from adapters import registry
+from adapters.phases import Phase
+from adapters.protocols import Bank, Clip, Estimator, Frame, Profile, Synthesizer
+from bench.banks import rounded
+from bench.data.types import Videos
+from bench.files import pretty_json
+from bench.media.footage import Footage
+from bench.pipeline import clips, sources
+from bench.pipeline.cache import Notes, Stage
+from bench.pipeline.scores import scores_stage
+from bench.pipeline.setup import Setup
+from bench.pipeline.sources import DarkFootage
+from bench.pipeline.training import Feed, Trained, describe, imported, trained
+from bench.progress import track
+from bench.scoring.estimates import Scores, groups_of, mean_of
+from bench.seeds import derive, rng_for
+
+FULL_SIDE = 360  # the short side that blur widths are stated for
+_WINDOW = 5
+_CHECK_CLIPS = 512
+
+
+def _synthetic_samples(model: Estimator, phase: Phase, footage: Sequence[Footage], seed: int) -> Callable[[int], Any]:
+    def sample(index: int) -> Any:
+        rng, source = rng_for(seed, "crop", index), clips.in_turn(footage, seed, index)
+        clean = clips.read_crop(source, clips.choose_frames(source.length, phase, rng), phase.crop, (rng.random(), rng.random()))
+        return model.sample(clean, rng_for(seed, "dark", index))
+
+    return sample
+
+
+def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
+    """Estimators learn from the VIS training set's clean frames, darkened with known parameters."""
+    recipe = registry.estimator(name, setup.scale_name)
+    if name in setup.weights:
+        return imported(setup, name, registry.authors_estimator(name), lambda: 0, None)
+    clean = sources.clean_footage(setup).train
+
+    def feed(model: Estimator, phase: Phase) -> Feed:
+        return Feed(clean.label, {}, [clean], lambda: _synthetic_samples(model, phase, clean.value, derive(setup.seed, phase.name)))
+
+    return trained(setup, name, recipe, feed)
+
+
+def estimator_errors(setup: Setup, name: str, *, constant: bool = False) -> Stage[Scores]:
+    """The mean absolute error of each label on unseen videos; or that of the best constant guess."""
+    estimator, clean = trained_estimator(setup, name), sources.clean_footage(setup).test
+    phase = setup.phase(registry.estimator(name, setup.scale_name).steps[-1].phase)
+
+    def measure() -> Scores:
+        videos, sample = clean.value, _synthetic_samples(estimator.model, phase, clean.value, derive("estimator check"))
+        count = max(len(videos), min(_CHECK_CLIPS, 4 * phase.steps))
+        with estimator.running(setup) as (module, _):
+            parts = [estimator.model.errors(module, [sample(i) for i in range(start, min(start + 16, count))]) for start in range(0, count, 16)]
+        groups = np.array([clips.in_turn(groups_of(len(videos)).tolist(), derive("estimator check"), i) for i in range(count)])
+        labels = {key: np.concatenate([part[key] for part in parts]).T for key in parts[0]}
+        return {key: mean_of(abs(true - (np.median(true) if constant else found)), groups, (0, 1)) for key, (true, found) in labels.items()}
+
+    label = f"{'a constant guess' if constant else name} on {clean.label}"
+    return scores_stage(setup, label, {"estimator errors": 1, "constant": constant}, [estimator.weights, clean], measure)
+
+
+def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[Footage]) -> dict[str, list[Profile]]:
+    bank = {}
+    with estimator.running(setup) as (module, _):
+        for source in track(footage, "profiles", len(footage)):
+            starts = sources.spread(range(0, max(source.length - _WINDOW, 0) + 1, _WINDOW), setup.scale.bank_windows)
+            frames = source.read([index for start in starts for index in range(start, min(start + _WINDOW, source.length))])
+            windows = (frames[start : start + _WINDOW] for start in range(0, len(frames), _WINDOW))
+            # The stills of one scene may differ in size.
+            stacks = (np.stack([frame for frame in window if frame.shape == window[0].shape]) for window in windows)
+            bank[source.name] = [rounded(estimator.model.estimate(module, stack)) for stack in stacks]
+    return bank
+
+
+def bank_stage(setup: Setup, estimator_name: str, dark: Stage[list[Footage]]) -> Stage[Bank]:
+    estimator, scale = trained_estimator(setup, estimator_name), setup.scale
+
+    def build(folder: Path) -> Notes:
+        bank = measure_bank(setup, estimator, sources.spread(dark.value, scale.bank_sources))
+        (folder / "bank.json").write_bytes(pretty_json(bank))
+        return {"sources": len(bank), "profiles": sum(map(len, bank.values()))}
+
+    def read(folder: Path) -> Bank:
+        return msgspec.json.decode((folder / "bank.json").read_bytes(), type=dict[str, list[Profile]])
+
+    settings = {"version": 1, "sources": scale.bank_sources, "windows": scale.bank_windows}
+    return setup.cache.stage("profiles", f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], build, read)
+
+
+@dataclass(frozen=True)
+class Darkening:
+    """A synthesizer with all that it needs to darken any clip."""
+
+    name: str
+    synthesizer: Synthesizer
+    bank: Stage[Bank] | None
+    shrink: float
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"synthesizer": describe(self.synthesizer), "shrink": self.shrink}
+
+    def _draw(self, rng: np.random.Generator, frames: int) -> tuple[Profile, int]:
+        seed = int(rng.integers(1 << 63))
+        return self.synthesizer.draw(rng, self.bank.value if self.bank else {}, frames, self.shrink), seed
+
+    def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        return self.synthesizer.darken(clip, *self._draw(rng, len(clip)))
+
+    def stream(self, footage: Footage, rng: np.random.Generator) -> Iterator[Frame]:
+        (profile, seed), frames = self._draw(rng, footage.length), footage.frames()
+        for first in range(0, footage.length, 8):
+            yield from self.synthesizer.darken(np.stack(list(islice(frames, 8))), profile, seed, first)
+
+
+def darkening(setup: Setup, name: str, dark: DarkFootage, *, shrunk: bool, estimator: str | None = None) -> Darkening:
+    """`shrunk` says that the clips to darken are at the scale's reduced size, so that their blur must shrink too."""
+    synthesizer = registry.synthesizer(name)
+    estimator = estimator or synthesizer.estimator
+    bank = None if estimator is None else bank_stage(setup, estimator, dark.footage)
+    measured_small = bank is not None and dark.shrunk
+    return Darkening(name, synthesizer, bank, min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0)
+
+
+def frozen_dark(setup: Setup, videos: Stage[Videos], side: int) -> Stage[Videos]:
+    """The test videos darkened once by `ours`. Neither the profiles nor the noise follow the run's seed."""
+    ours = darkening(replace(setup, seed=0), "ours", sources.pooled_dark(setup), shrunk=True)
+    return sources.refilmed(
+        setup,
+        videos,
+        side,
+        f"{videos.label} darkened by ours",
+        ours.settings,
+        [ours.bank],
+        lambda footage: ours.stream(footage, rng_for("frozen test set", footage.name)),
+    )

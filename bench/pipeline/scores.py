@@ -1,0 +1,30 @@
+"""Scores as a stage."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.pipeline.cache import Stage
+from bench.pipeline.setup import Setup
+from bench.scoring.estimates import Estimate, Scores
+
+
+def scores_stage(
+    setup: Setup,
+    label: str,
+    settings: Mapping[str, Any],
+    inputs: Sequence[Stage[Any] | None],
+    measure: Callable[[], Scores],
+    needs: Sequence[str] = (),
+) -> Stage[Scores]:
+    def build(folder: Path) -> None:
+        arrays: dict[str, Any] = {name: np.r_[score.value, score.bounds, score.left_out] for name, score in measure().items()}
+        np.savez(folder / "scores.npz", **arrays)
+
+    def read(folder: Path) -> Scores:
+        with np.load(folder / "scores.npz") as stored:
+            return {name: Estimate(float(x[0]), x[3:], (float(x[1]), float(x[2]))) for name, x in stored.items()}
+
+    return setup.cache.stage("score", label, settings, inputs, build, read, needs=needs)

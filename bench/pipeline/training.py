@@ -1,0 +1,142 @@
+"""From a recipe to trained weights: one stage a phase, each shared by every row that needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from adapters.errors import InputError
+from adapters.phases import Phase
+from adapters.protocols import Learner, Recipe
+from bench import processes
+from bench.pipeline.cache import Notes, Stage, file_digest
+from bench.pipeline.setup import Setup
+from bench.seeds import derive
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+Model = TypeVar("Model", bound=Learner[Any], covariant=True)
+
+WEIGHTS = "model.safetensors"
+
+
+class Feed(NamedTuple):
+    """What one phase trains on."""
+
+    label: str
+    settings: Mapping[str, Any]
+    inputs: Sequence[Stage[Any] | None]
+    sampler: Callable[[], Callable[[int], Any]]  # called only when training is really needed
+
+
+@dataclass(frozen=True)
+class Trained(Generic[Model]):
+    name: str
+    model: Model
+    weights: Stage[Path] | None  # None for a model that comes ready
+    classes: Callable[[], int] = lambda: 0
+    test_side: int | None = None
+    imported: bool = False
+
+    @contextmanager
+    def running(self, setup: Setup) -> Iterator[tuple[Module, dict[str, str]]]:
+        """The module ready for inference, and the conditions that it runs under."""
+        import torch
+        from safetensors.torch import load_file
+
+        from bench.pipeline import loop
+
+        module, device = self.model.build(self.classes()), loop.pick_device(setup.device)
+        if self.weights is not None:
+            module.load_state_dict(load_file(self.weights.value))
+        with torch.no_grad(), loop.autocast(device, setup.scale.precision):
+            yield loop.place(module, device).eval(), loop.conditions(device, setup.scale.precision)
+
+
+def describe(adapter: Any) -> dict[str, Any]:
+    return {"adapter": type(adapter).__name__, "version": adapter.version, "settings": adapter}
+
+
+def _save(module: Module, folder: Path) -> None:
+    from safetensors.torch import save_file
+
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in module.state_dict().items()}
+    save_file(tensors, folder / WEIGHTS, metadata={"format": "pt", "darkbench_format": "1"})
+
+
+def _authors_file(setup: Setup, name: str) -> Stage[Path]:
+    if name not in setup.weights:
+        raise InputError(
+            f"This recipe starts from the authors' checkpoint {name!r}. Download it (see docs/weights.md) and pass "
+            f"--weights {name}=FILE, or name it under [weights] in bench.toml."
+        )
+    file = setup.weights[name]
+    return setup.cache.view("checkpoint", name, {"name": name, "sha256": file_digest(file)}, [], lambda: file)
+
+
+def imported(setup: Setup, name: str, model: Model, classes: Callable[[], int], data: Stage[Any] | None) -> Trained[Model]:
+    """The authors' own weights for a whole model, to be scored without training."""
+    file = _authors_file(setup, name)
+
+    def build(folder: Path) -> Notes:
+        module = model.build(classes())
+        model.import_weights(module, file.value, whole=True)
+        _save(module, folder)
+        return {"start": f"the authors' checkpoint {name}, not trained further"}
+
+    stage = setup.cache.stage("import", name, {"version": 1, "model": describe(model)}, [file, data], build, lambda folder: folder / WEIGHTS)
+    return Trained(name, model, stage, classes, imported=True)
+
+
+def trained(
+    setup: Setup, name: str, recipe: Recipe[Model], feed: Callable[[Model, Phase], Feed], classes: Callable[[], int] = lambda: 0
+) -> Trained[Model]:
+    start = None if recipe.checkpoint is None else _authors_file(setup, recipe.checkpoint)
+    for step in recipe.steps:
+        phase = setup.phase(step.phase)
+        start = _phase_stage(setup, name, step.model, phase, feed(step.model, phase), start, classes)
+    return Trained(name, recipe.model, start, classes, recipe.test_side)
+
+
+def _phase_stage(
+    setup: Setup, name: str, model: Learner[Any], phase: Phase, feed: Feed, start: Stage[Path] | None, classes: Callable[[], int]
+) -> Stage[Path]:
+    def build(folder: Path) -> Notes:
+        import torch
+        from safetensors.torch import load_file
+
+        from bench.pipeline import loop
+
+        torch.manual_seed(derive(setup.seed, phase.name, "weights"))
+        module = model.build(classes())
+        if start is None:
+            model.initialise(module)
+            origin = model.pretrained or "random weights"
+        elif start.kind == "checkpoint":
+            model.import_weights(module, start.value, whole=False)
+            origin = f"the authors' checkpoint {start.label}"
+        else:  # a later phase may add parts, but drops none
+            module.load_state_dict(module.state_dict() | load_file(start.value))
+            origin = start.label
+        resume, device = folder / "resume.pt", loop.pick_device(setup.device)
+        notes = loop.train(model, module, phase, feed.sampler(), seed=setup.seed, device=device, precision=setup.scale.precision, resume=resume)
+        if processes.is_main():
+            _save(module, folder)
+            resume.unlink(missing_ok=True)
+        return notes | {"start": origin}
+
+    settings = {
+        "version": 1,
+        "model": describe(model),
+        "phase": phase,
+        "data": feed.settings,
+        "seed": setup.seed,
+        "precision": setup.scale.precision,
+    }
+    label = f"{name if phase.dark else name.removesuffix('+elvis')}, {phase.name} on {feed.label}"
+    needs = [model.pretrained] if start is None and model.pretrained else []
+    return setup.cache.stage("train", label, settings, [start, *feed.inputs], build, lambda folder: folder / WEIGHTS, together=True, needs=needs)

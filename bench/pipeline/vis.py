@@ -1,0 +1,113 @@
+"""Video instance segmentation: train, predict, score."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from adapters import registry
+from adapters.phases import Phase
+from adapters.protocols import Track, VisModel, VisSample
+from bench import processes
+from bench.data import masks
+from bench.data.types import Videos
+from bench.media.images import Size
+from bench.pipeline import clips, sources
+from bench.pipeline.cache import Notes, Stage
+from bench.pipeline.profiles import Darkening
+from bench.pipeline.scores import scores_stage
+from bench.pipeline.setup import Setup
+from bench.pipeline.training import Feed, Trained, describe, imported, trained
+from bench.progress import track
+from bench.scoring.coco_json import FoundTrack, Id
+from bench.scoring.estimates import Scores
+from bench.scoring.objects import track_scores
+from bench.seeds import derive, rng_for
+
+TRACKS_KEPT = 10
+
+
+def samples(videos: Videos, stills: Videos | None, phase: Phase, darkening: Darkening | None, seed: int) -> Callable[[int], VisSample]:
+    """The clips and their geometry follow from the seed alone, so every row sees the same ones."""
+    label_of = {category.id: label for label, category in enumerate(videos.categories)}
+
+    def sample(index: int) -> VisSample:
+        rng = rng_for(seed, "clip", index)
+        still = stills is not None and rng.random() < phase.stills_share
+        video = clips.in_turn((stills if stills and still else videos).videos, seed, index)
+        clean, shapes, shown = clips.labelled_clip(video, phase, rng, still=still)
+        frames = clean if darkening is None else darkening.apply(clean, rng_for(seed, "dark", index))
+        return VisSample(frames, clean, shapes, np.array([label_of[video.tracks[slot].category_id] for slot in shown], np.int64))
+
+    return sample
+
+
+def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_only: bool = False) -> Trained[VisModel]:
+    """`start_only` stops after the clean phases that all rows share."""
+    recipe, train = registry.vis_model(name, setup.scale_name), sources.vis_data(setup).train
+
+    def feed(model: VisModel, phase: Phase) -> Feed:
+        used, stills = darkening if phase.dark else None, sources.coco_stills(setup) if phase.stills_share else None
+        return Feed(
+            f"{train.label}, {f'darkened by {used.name}' if used else 'clean'}",
+            used.settings if used else {},
+            [train, stills, used and used.bank],
+            lambda: samples(train.value, stills and stills.value, phase, used, derive(setup.seed, phase.name)),
+        )
+
+    if start_only:
+        recipe = msgspec.structs.replace(recipe, steps=tuple(step for step in recipe.steps if not step.phase.dark))
+    return trained(setup, name, recipe, feed, lambda: len(train.value.categories))
+
+
+def authors_vis(setup: Setup, name: str, file_name: str | None = None) -> Trained[VisModel]:
+    """The model with the authors' own weights, given as `file_name` or under the model's name."""
+    recipe, train = registry.vis_model(name, setup.scale_name), sources.vis_data(setup).train
+    model = imported(setup, file_name or name, recipe.model, lambda: len(train.value.categories), train)
+    return replace(model, test_side=recipe.test_side)
+
+
+def result_entries(tracks: Sequence[Track], video_id: Id, size: Size, category_ids: Sequence[Id]) -> list[FoundTrack]:
+    return [
+        FoundTrack(video_id, category_ids[found.label], found.score, [masks.from_counts(counts, size) for counts in found.masks])
+        for found in tracks
+    ]
+
+
+def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Path]:
+    """A YouTube-VIS results file. Each process predicts its own share of the videos."""
+    side = model.test_side or setup.scale.test_side
+
+    def build(folder: Path) -> Notes:
+        videos, ids = test.value.videos, [category.id for category in test.value.categories]
+        own, parts = processes.share(list(enumerate(videos))), []
+        with model.running(setup) as (module, conditions):
+            for index, video in track(own, "predicting", len(own)):
+                tracks = model.model.predict(module, sources.at_side(video, side).frames, video.size, keep)
+                parts.append((index, msgspec.json.encode(result_entries(tracks, video.id, video.size, ids))[1:-1]))
+        everyone = sorted(part for share in processes.gather(parts) for part in share)
+        if processes.is_main():
+            (folder / "results.json").write_bytes(b"[" + b",".join(text for _, text in everyone if text) + b"]")
+        return conditions | {"videos": len(everyone)}
+
+    settings = {"version": 1, "side": side, "keep": keep, "precision": setup.scale.precision}
+    if model.weights is None:
+        settings["model"] = describe(model.model)
+    label = f"{model.name} on {test.label}"
+    return setup.cache.stage("predict", label, settings, [model.weights, test], build, lambda folder: folder / "results.json", together=True)
+
+
+def vis_scores(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Scores]:
+    results = predictions(setup, model, test, keep)
+
+    def measure() -> Scores:
+        with TemporaryDirectory() as scratch:
+            truth = Path(scratch, "truth.json")
+            truth.write_bytes(test.value.truth_json())
+            return track_scores(truth, results.value)
+
+    return scores_stage(setup, results.label, {"YouTube-VIS AP": 1}, [results, test], measure)

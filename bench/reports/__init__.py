@@ -1,0 +1,1 @@
+"""Records and scores as tables, leaderboards and pictures."""

@@ -1,0 +1,1 @@
+"""The metrics. Scoring AP, PSNR and SSIM does not import PyTorch."""

@@ -1,0 +1,96 @@
+"""COCO box files as a problem for the AP engine."""
+
+from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adapters.errors import InputError
+from bench.files import some
+from bench.scoring import coco_json as coco
+from bench.scoring.ap import Flags, Guesses, Ints, Problem, Truths, pairs_of
+from bench.scoring.estimates import Floats
+from bench.scoring.jit import kernel
+
+SIZE_LIMITS = (32.0**2, 96.0**2)
+
+
+class BoxTruth(NamedTuple):
+    truths: Truths
+    boxes: Floats
+    images: list[coco.Image]
+    image_index: dict[coco.Id, int]
+    class_index: dict[coco.Id, int]
+    classes: list[str]
+
+
+def _require(path: Path, entries: Sequence[Any], good: Flags, cause: str) -> None:
+    if not good.all():
+        entry = int(good.argmin())
+        raise InputError(f"{path}: image {entries[entry].image_id}, box {entry} (counting from 0): {cause}.")
+
+
+def _boxes(path: Path, entries: Sequence[Any]) -> Floats:
+    numbers = chain.from_iterable(map(attrgetter("bbox"), entries))
+    boxes = np.fromiter(numbers, np.float64, 4 * len(entries)).reshape(-1, 4)
+    _require(path, entries, np.isfinite(boxes @ np.ones(4)), "a coordinate is NaN, infinite or null")
+    positive = (boxes[:, 2] >= 0) & (boxes[:, 3] >= 0)
+    _require(path, entries, positive, "its width or height is negative; a box is x, y, width, height")
+    return boxes
+
+
+def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
+    fields = list(dict.fromkeys([*slice_by, "isextreme"]))
+    shape: Any = coco.ImageTruth
+    truth = coco.read_json(path, shape[coco.with_flags(coco.TrueBox, fields)], "det", results=False)
+    entries = coco.require_annotations(path, truth.annotations)
+    images, classes = coco.index_by_id(path, truth.images, "image"), coco.index_by_id(path, truth.categories, "category")
+    unit, label = coco.places(path, entries, "image", images), coco.places(path, entries, "category", classes)
+    order, boxes = np.argsort(unit, kind="stable"), _boxes(path, entries)
+    stated = np.array([entry.area for entry in entries], np.float64)
+    area = np.where(np.isnan(stated), boxes[:, 2] * boxes[:, 3], stated)
+    crowd = np.array([bool(entry.iscrowd) for entry in entries])
+    slices = {name: members[order] for name, members in coco.slices_of(path, entries, fields, slice_by).items()}
+    truths = Truths(unit[order], label[order], area[order], crowd[order], slices)
+    return BoxTruth(truths, boxes[order], truth.images, images, classes, coco.class_names(truth.categories, classes))
+
+
+def _units(truth: BoxTruth, path: Path, found: Sequence[coco.FoundBox]) -> Ints:
+    """File names decide where the results carry them, since two files may number the same images differently."""
+    by_name = {image.file_name: truth.image_index[image.id] for image in truth.images if image.file_name}
+    if not found or len(by_name) < len(truth.images) or not all(entry.file_name for entry in found):
+        return coco.places(path, found, "image", truth.image_index)
+    if strangers := dict.fromkeys(entry.file_name for entry in found if entry.file_name not in by_name):
+        raise InputError(f"{path}: these files are not among the ground truth's: {some(strangers)}. Is it another split?")
+    return np.array([by_name[str(entry.file_name)] for entry in found])
+
+
+def read_problem(truth: BoxTruth, results: Path) -> Problem:
+    found = coco.read_json(results, list[coco.FoundBox], "det", results=True)
+    unit, label = _units(truth, results, found), coco.places(results, found, "category", truth.class_index)
+    scores = np.fromiter(map(attrgetter("score"), found), np.float64, len(found))
+    _require(results, found, np.isfinite(scores), "its score is NaN, infinite or null")
+    order = np.argsort(unit, kind="stable")
+    boxes, units = _boxes(results, found)[order], len(truth.images)
+    guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
+    overlaps = _overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs_of(truth.truths.unit, guesses.unit, units))
+    return Problem(units, truth.classes, truth.truths, guesses, overlaps, SIZE_LIMITS)
+
+
+@kernel
+def _overlaps(guesses: Floats, truths: Floats, crowd: Flags, offset: Ints, first_truth: Ints) -> Floats:
+    """IoU; against a crowd, the share of the guess that lies inside it."""
+    overlaps = np.empty(offset[-1])
+    for guess in range(len(guesses)):
+        x, y, width, height = guesses[guess, 0], guesses[guess, 1], guesses[guess, 2], guesses[guess, 3]
+        for k in range(offset[guess + 1] - offset[guess]):
+            t = first_truth[guess] + k
+            across = min(x + width, truths[t, 0] + truths[t, 2]) - max(x, truths[t, 0])
+            down = min(y + height, truths[t, 1] + truths[t, 3]) - max(y, truths[t, 1])
+            shared = max(across, 0.0) * max(down, 0.0)
+            union = width * height if crowd[t] else width * height + truths[t, 2] * truths[t, 3] - shared
+            overlaps[offset[guess] + k] = shared / union if shared > 0 else 0.0
+    return overlaps

@@ -1,0 +1,171 @@
+"""Scoring enhanced frames against their references."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from adapters.errors import InputError, unknown
+from adapters.protocols import Frame
+from adapters.weights import WeightsUnavailable
+from bench.files import StrPath, some
+from bench.media.footage import Footage, footage_under
+from bench.media.images import read_image
+from bench.progress import track
+from bench.scoring import fidelity
+from bench.scoring.estimates import Estimate, Floats, Scores, groups_of, mean_of, summary
+from bench.threads import in_parallel
+
+Matching = Literal["histogram", "mean"]
+Scene = tuple[Footage, Footage]  # reference, output
+
+METRICS = {"PSNR": (0.0, fidelity.MAX_PSNR), "SSIM": (-1.0, 1.0), "LPIPS": (0.0, np.inf)}
+_SMALLEST = {"PSNR": 1, "SSIM": fidelity.WINDOW, "LPIPS": 16}
+_BLOCKS = 10
+
+
+def matched(output: Frame, reference: Frame, matching: Matching | None) -> Frame:
+    """The output with the reference's histogram in each channel, or scaled to its mean grey. Both flatter it."""
+    if matching is None:
+        return output
+    if matching == "histogram":
+        from skimage.exposure import match_histograms
+
+        adjusted = np.stack([match_histograms(output[..., k], reference[..., k]) for k in range(3)], axis=-1)
+    else:
+        target, own = (np.dot(cv2.mean(frame)[:3], (0.299, 0.587, 0.114)) for frame in (reference, output))
+        adjusted = output * (target / own if own else 1.0)
+    return np.asarray(np.clip(np.rint(adjusted), 0, 255), np.uint8)
+
+
+def _frame_values(scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None, device: str | None) -> list[Floats]:
+    """For each scene, (frames, metrics)."""
+    functions: dict[str, Callable[[Frame, Frame], float]] = {"PSNR": fidelity.psnr, "SSIM": fidelity.ssim}
+    if "LPIPS" in metrics:
+        from bench.scoring.networks import lpips_vgg
+
+        functions["LPIPS"] = lpips_vgg(device)
+
+    def lazily(footage: Footage) -> Iterator[Frame | Path]:
+        """Plain images are left for the threads to decode."""
+        return footage.frames() if footage.is_video or footage.size else iter(footage.files)
+
+    def measure(job: tuple[Scene, int, Frame | Path, Frame | Path]) -> list[float]:
+        scene, index, *given = job
+        reference, output = (read_image(frame) if isinstance(frame, Path) else frame for frame in given)
+        names = [f"{side.files[0]}, frame {index}" if side.is_video else str(side.files[index]) for side in scene]
+        sizes = [f"{frame.shape[1]}x{frame.shape[0]}" for frame in (reference, output)]
+        if sizes[0] != sizes[1]:
+            raise InputError(f"{names[1]} is {sizes[1]}, but its reference {names[0]} is {sizes[0]}.")
+        if small := [metric for metric in metrics if min(reference.shape[:2]) < _SMALLEST[metric]]:
+            raise InputError(f"{names[0]}: at {sizes[0]} it is too small for {small[0]}, which needs {_SMALLEST[small[0]]} pixels a side.")
+        output = matched(output, reference, matching)
+        return [functions[metric](reference, output) for metric in metrics]
+
+    jobs = ((scene, index, *both) for scene in scenes for index, both in enumerate(zip(*map(lazily, scene), strict=False)))
+    lengths = [reference.length for reference, _ in scenes]
+    # The network spreads over the cores by itself.
+    done = map(measure, jobs) if "LPIPS" in metrics else in_parallel(measure, jobs)
+    values = np.array(list(track(done, "scoring", sum(lengths))))
+    if len(values) != sum(lengths):
+        videos = [side.files[0] for scene in scenes for side in scene if side.is_video]
+        raise InputError(f"Only {len(values)} of {sum(lengths)} frames could be decoded, from {some(videos)}.")
+    return np.split(values, np.cumsum(lengths)[:-1])
+
+
+def scene_scores(scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None = None, device: str | None = None) -> Scores:
+    """The mean over the frames of each scene, then over scenes."""
+    values = _frame_values(scenes, metrics, matching, device)
+    if len(scenes) > 1:
+        units, groups = np.array([scene.mean(0) for scene in values]), groups_of(len(scenes))
+    else:  # within one video, runs of frames are the nearest thing to independent units
+        units = values[0]
+        groups = np.arange(len(units)) * min(_BLOCKS, len(units)) // len(units)
+    return {metric: mean_of(units[:, column], groups, METRICS[metric]) for column, metric in enumerate(metrics)}
+
+
+def _matched_up(reference: dict[str, Any], output: dict[str, Any], where: tuple[Path, Path], what: str) -> list[tuple[Any, Any]]:
+    if reference.keys() != output.keys():
+        lonely = [
+            f"only in {root}: {some(name for name in own if name not in other)}"
+            for root, own, other in ((where[0], reference, output), (where[1], output, reference))
+            if own.keys() - other.keys()
+        ]
+        raise InputError(f"The {what} do not pair up ({len(reference)} against {len(output)}); {'; '.join(lonely)}.")
+    return [(reference[name], output[name]) for name in reference]
+
+
+def _pair_frames(reference: Footage, output: Footage) -> Scene:
+    """By name, whatever the suffix or letter case; in order where the two sides share no name."""
+    if not (reference.is_video or output.is_video):
+        sides = [{file.stem.lower(): file for file in side.files} for side in (reference, output)]
+        for side, names in zip((reference, output), sides, strict=True):
+            if twins := [file for file in side.files if names[file.stem.lower()] != file]:
+                raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
+        if sides[0].keys() & sides[1].keys() or reference.length != output.length:
+            both = _matched_up(*sides, where=(reference.files[0].parent, output.files[0].parent), what="frames")
+            return reference, Footage(output.name, tuple(file for _, file in both))
+    if reference.length != output.length:
+        longer, shorter = sorted((reference, output), key=lambda side: -side.length)
+        raise InputError(
+            f"{longer.files[0] if longer.is_video else longer.files[0].parent} has {longer.length} frames and the other side "
+            f"{shorter.length}: its frames {shorter.length} to {longer.length - 1} are unmatched."
+        )
+    return reference, output
+
+
+def pair_up(reference: Path, output: Path) -> list[Scene]:
+    """Subfolders and videos are scenes. In a flat folder each image is one."""
+    references, outputs = footage_under(reference), footage_under(output)
+    if len(references) == len(outputs) == 1:
+        scene = _pair_frames(references[0], outputs[0])
+        if references[0].name == "." and not scene[1].is_video:
+            return [(Footage(a.name, (a,)), Footage(b.name, (b,))) for a, b in zip(scene[0].files, scene[1].files, strict=True)]
+        return [scene]
+    named = [
+        {(str(Path(own.name).with_suffix("")) if own.is_video else own.name).lower(): own for own in side} for side in (references, outputs)
+    ]
+    if (len(named[0]), len(named[1])) != (len(references), len(outputs)):
+        raise InputError(f"{reference} or {output} holds two videos or folders of the same name; keep one.")
+    return [_pair_frames(*scene) for scene in _matched_up(named[0], named[1], (reference, output), "videos and folders")]
+
+
+def score_enhance(
+    reference: StrPath,
+    output: StrPath,
+    *,
+    metrics: Sequence[str] = tuple(METRICS),
+    match: Matching | None = None,
+    against: StrPath | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """PSNR, SSIM and LPIPS of two images, videos or folders, with 95% intervals.
+
+    `match` first fits each output to its reference's "histogram" or "mean". `against` adds the paired
+    difference from another output.
+    """
+    wanted = list(dict.fromkeys(name.upper() for name in ([metrics] if isinstance(metrics, str) else metrics)))
+    for name in wanted:
+        if name not in METRICS:
+            raise unknown("metric", name.lower(), [known.lower() for known in METRICS])
+    if match not in (None, "histogram", "mean"):
+        raise unknown("matching", str(match), ["histogram", "mean"])
+    scenes = pair_up(Path(reference), Path(output))
+    rival = None if against is None else pair_up(Path(reference), Path(against))
+    unavailable = {}
+    try:
+        scores = scene_scores(scenes, wanted, match, device)
+    except WeightsUnavailable as error:
+        unavailable["LPIPS"] = str(error)
+        scores = scene_scores(scenes, [name for name in wanted if name != "LPIPS"], match, device)
+    report = summary({name: scores.get(name, Estimate(np.nan, np.empty(0))) for name in wanted})
+    if rival is not None:
+        if len(rival) != len(scenes):
+            raise InputError(f"{against} and {output} must both be videos or both be folders.")
+        others = scene_scores(rival, list(scores), match, device)
+        report["difference"] = summary({name: score.minus(others[name]) for name, score in scores.items()})
+    protocol = {"matching": match} | ({"LPIPS": "VGG-16, version 0.1"} if "LPIPS" in wanted else {})
+    counts = {"scenes": len(scenes), "frames": sum(scene[0].length for scene in scenes)}
+    return report | {"protocol": protocol, "counts": counts, "unavailable": unavailable}

@@ -1,0 +1,91 @@
+"""Why a model fails: the AP50 that mending each kind of error alone would gain (after TIDE, Bolya et al., 2020)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.scoring import ap, identity
+from bench.scoring.ap import FALSE, IGNORED, TRUE, Flags, Ints, Outcomes, Problem, Ranking
+from bench.scoring.estimates import Estimate, Floats, Scores
+from bench.scoring.identity import MATCH, Frames
+
+_NEAR = 0.1  # less overlap than this is background
+
+
+class Failures(NamedTuple):
+    lost: Scores
+    counts: dict[str, int]
+    identity_switches: int | None
+
+
+def _nearest(problem: Problem, *, same_class: bool) -> tuple[Floats, Ints]:
+    """Each guess's greatest overlap with a truth of its own class, or of another, and that truth."""
+    truths, guesses = problem.truths, problem.guesses
+    offset, first_truth = ap.pairs_of(truths.unit, guesses.unit, problem.units)
+    pair = np.flatnonzero(problem.overlaps)
+    guess = np.searchsorted(offset, pair, side="right") - 1
+    truth = first_truth[guess] + pair - offset[guess]
+    chosen = ((guesses.label[guess] == truths.label[truth]) == same_class) & ~truths.crowd[truth]
+    pair, guess, truth = pair[chosen], guess[chosen], truth[chosen]
+    overlap, target = np.zeros(len(guesses.unit)), np.full(len(guesses.unit), -1)
+    np.maximum.at(overlap, guess, problem.overlaps[pair])
+    best = problem.overlaps[pair] == overlap[guess]
+    target[guess[best]] = truth[best]
+    return overlap, target
+
+
+def _from_frames(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> tuple[Floats, int]:
+    truths, guesses = problem.truths, problem.guesses
+    counted = np.isin(np.arange(len(guesses.unit)), ranking.order)
+    true_starts, guess_starts = (ap.starts_of(unit, problem.units) for unit in (truths.unit, guesses.unit))
+    overlaps, switches = [], 0
+    for unit, frames in enumerate(videos):
+        true, own = (slice(*starts[unit : unit + 2]) for starts in (true_starts, guess_starts))
+        allowed = (guesses.label[own, None] == truths.label[true]) & ~truths.crowd[true] & counted[own, None]
+        overlaps.append(identity.framewise_overlaps(frames, allowed))
+        switches += identity.switches(frames, allowed, guesses.score[own])
+    return np.concatenate(overlaps), switches
+
+
+def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Failures:
+    """`videos` is empty for boxes, which have no identity to break."""
+    truths, guesses, order = problem.truths, problem.guesses, ranking.order
+    (outcome,), (found,) = ap.match(problem, order, truths.crowd, np.zeros(len(guesses.unit), bool), ap.THRESHOLDS[:1])
+    own, own_target = (values[order] for values in _nearest(problem, same_class=True))
+    other, other_target = (values[order] for values in _nearest(problem, same_class=False))
+    framewise, switches = _from_frames(problem, ranking, videos) if videos else (np.zeros(len(guesses.unit)), None)
+
+    # A false guess is of the first kind that fits. Its target is the truth that mending it would find.
+    kinds = {
+        "duplicate": (own >= MATCH, -1),
+        "class": (other >= MATCH, other_target),
+        "identity": (framewise[order] >= MATCH, own_target),
+        "mask" if videos else "box": (np.maximum(own, other) >= _NEAR, np.where(own >= _NEAR, own_target, -1)),
+        "background": (np.ones(len(order), bool), -1),
+    }
+    if not videos:
+        del kinds["identity"]
+
+    def ap50(label: Ints, outcomes: Outcomes, counted: Flags) -> Estimate:
+        ranked = np.lexsort((order, -guesses.score[order], label))
+        counts = ap.tally(problem, guesses.unit[order][ranked], label[ranked], outcomes[None, ranked], counted)
+        # A class whose every truth was missed scores 0 before and after, instead of leaving the mean.
+        return ap.estimate(np.where(np.isnan(counts.precision[0]) & has_truth, 0, counts.precision[0]))
+
+    labels = guesses.label[order]
+    has_truth = ap.tally(problem, guesses.unit[order], labels, outcome[None], ~truths.crowd).truths > 0
+    before = ap50(labels, outcome, ~truths.crowd)
+    unexplained, missed = outcome == FALSE, ~found & ~truths.crowd
+    lost, counts = {}, {}
+    for kind, (fits, targets) in kinds.items():
+        members, target = unexplained & fits, np.broadcast_to(targets, len(order))
+        unexplained &= ~members
+        hopeful = np.flatnonzero(members & (target >= 0) & ~found[target])
+        hopeful = hopeful[np.argsort(-guesses.score[order[hopeful]], kind="stable")]
+        winners = hopeful[np.unique(target[hopeful], return_index=True)[1]]
+        mended, relabelled = np.where(members, IGNORED, outcome).astype(np.int8), labels.copy()
+        mended[winners], relabelled[winners], missed[target[winners]] = TRUE, truths.label[target[winners]], False
+        lost[kind], counts[kind] = ap50(relabelled, mended, ~truths.crowd).minus(before), int(members.sum())
+    lost["missed"], counts["missed"] = ap50(labels, outcome, ~truths.crowd & ~missed).minus(before), int(missed.sum())
+    return Failures({kind: gain._replace(bounds=ap.PERCENT) for kind, gain in lost.items()}, counts, switches)

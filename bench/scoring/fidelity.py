@@ -1,0 +1,85 @@
+"""PSNR and SSIM of 8-bit RGB frames, as SDSD's authors compute them."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from adapters.protocols import Frame
+from bench.scoring.jit import fast_kernel
+
+Floats = NDArray[np.float64]
+
+MAX_PSNR = 100.0  # for identical frames, whose true value is infinite
+WINDOW = 11
+
+_WEIGHTS = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / 1.5) ** 2)
+_WEIGHTS /= _WEIGHTS.sum()
+_C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+_MARGIN = 3 * (WINDOW - 1)
+# Columns are taken in pieces, so that a window of rows stays in the first-level cache.
+_PIECE = 256
+_SPAN = _PIECE + 32
+
+
+def psnr(reference: Frame, output: Frame) -> float:
+    error = cv2.norm(reference, output, cv2.NORM_L2SQR) / reference.size
+    return min(10 * math.log10(255**2 / error), MAX_PSNR) if error else MAX_PSNR
+
+
+def ssim(reference: Frame, output: Frame) -> float:
+    """Per channel, in an 11x11 Gaussian window of deviation 1.5, over the pixels where it fits whole."""
+    x, y = (np.require(frame, requirements="CW").reshape(len(frame), -1) for frame in (reference, output))
+    return _ssim_sum(x, y) / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
+
+
+@fast_kernel
+def _ssim_sum(x: Frame, y: Frame) -> float:
+    """Works on s = x + y and d = x - y, which need four local means where x and y would need five."""
+    height, size = x.shape
+    moments, across = np.zeros((4, _SPAN)), np.zeros((4, WINDOW * _PIECE))
+    means, total = np.empty((4, _PIECE)), 0.0
+    for start in range(0, size - _MARGIN, _PIECE):
+        count = min(_PIECE, size - _MARGIN - start)
+        for row in range(height):
+            a, b = x[row, start:], y[row, start:]
+            s, d, ss, dd = moments[0], moments[1], moments[2], moments[3]
+            for i in range(count + _MARGIN):
+                plus, minus = np.float64(np.int32(a[i]) + np.int32(b[i])), np.float64(np.int32(a[i]) - np.int32(b[i]))
+                s[i], d[i], ss[i], dd[i] = plus, minus, plus * plus, minus * minus
+            slot = row % WINDOW
+            for k in range(4):
+                _filter_across(moments[k], across[k, slot * _PIECE :])
+            if row < WINDOW - 1:
+                continue
+            for k in range(4):
+                _filter_down(across[k], _TURNED[slot], means[k])
+            s, d, ss, dd = means[0], means[1], means[2], means[3]
+            for i in range(count):
+                s2, d2 = s[i] * s[i], d[i] * d[i]
+                of_s, of_d = ss[i] - s2, dd[i] - d2
+                total += (s2 - d2 + 2 * _C1) * (of_s - of_d + 2 * _C2) / ((s2 + d2 + 2 * _C1) * (of_s + of_d + 2 * _C2))
+    return total
+
+
+# The last rows lie in a ring, so the weights turn with the newest row's slot.
+_TURNED = np.stack([np.roll(_WEIGHTS, slot + 1) for slot in range(WINDOW)])
+
+
+@fast_kernel
+def _filter_across(row: Floats, out: Floats) -> None:
+    for i in range(_PIECE):
+        value = 0.0
+        for tap in range(WINDOW):
+            value += _WEIGHTS[tap] * row[i + 3 * tap]
+        out[i] = value
+
+
+@fast_kernel
+def _filter_down(ring: Floats, weights: Floats, out: Floats) -> None:
+    for i in range(_PIECE):
+        value = 0.0
+        for tap in range(WINDOW):
+            value += weights[tap] * ring[i + tap * _PIECE]
+        out[i] = value

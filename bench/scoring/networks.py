@@ -1,0 +1,102 @@
+"""The pretrained networks behind LPIPS and the Fréchet distances. None ever runs on other weights."""
+
+import socket
+import warnings
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from adapters.errors import InputError
+from adapters.protocols import Frame
+from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
+from bench.scoring.estimates import Floats
+
+_BATCH = 16
+_DOWNLOAD_SECONDS = 30
+
+
+def _device(wanted: str | None) -> torch.device:
+    return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+def _unit_image(frame: Frame, device: torch.device) -> Tensor:
+    return torch.tensor(frame[None], device=device).permute(0, 3, 1, 2) / 255
+
+
+@lru_cache(maxsize=1)
+def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]:
+    """LPIPS 0.1 on torchvision's VGG-16, whose weights the hub holds under timm's name."""
+    import lpips
+
+    tensors, device = hub_tensors(VGG16), _device(device_name)
+    with warnings.catch_warnings(action="ignore"):  # it calls torchvision in an outdated way
+        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+    network.net.load_state_dict({key: tensors["features." + key.partition(".")[2]] for key in network.net.state_dict()})
+    network.to(device, memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def distance(reference: Frame, output: Frame) -> float:
+        return float(network(_unit_image(reference, device), _unit_image(output, device), normalize=True))
+
+    return distance
+
+
+@torch.no_grad()
+def _features(network: Callable[[Tensor], Tensor], images: Iterable[Tensor]) -> Floats:
+    remaining, parts = iter(images), []
+    while batch := list(islice(remaining, _BATCH)):
+        parts.append(network(torch.cat(batch)).flatten(1).double().cpu().numpy())
+    return np.concatenate(parts)
+
+
+def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
+    """DINOv2-small's class token, of the whole frame at 224x224."""
+    folder, device = hub_folder(DINOV2_SMALL), _device(device_name)
+    from transformers import Dinov2Model
+
+    quiet_transformers()
+    network: Any = Dinov2Model.from_pretrained(folder)
+    network.to(device).eval()
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device)[..., None, None]
+
+    def prepared(frame: Frame) -> Tensor:
+        return (F.interpolate(_unit_image(frame, device), (224, 224), mode="bicubic", antialias=True) - mean) / std
+
+    return lambda frames: _features(lambda batch: network(batch).pooler_output, map(prepared, frames))
+
+
+def inception(file: Path | None = None, device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
+    """pytorch-fid's network and resizing, with its own download or a local copy of that file."""
+    from pytorch_fid import inception as fid
+
+    device = _device(device_name)
+    try:
+        if file is None:
+            timeout = socket.getdefaulttimeout()
+            socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
+            try:
+                tensors = torch.hub.load_state_dict_from_url(fid.FID_WEIGHTS_URL, check_hash=True, weights_only=True)
+            finally:
+                socket.setdefaulttimeout(timeout)
+        else:
+            tensors = torch.load(file, map_location="cpu", weights_only=True)
+        # The package offers no way to pass weights in.
+        with patch.object(fid, "load_state_dict_from_url", return_value=tensors):
+            network = fid.InceptionV3(resize_input=False).to(device).eval()
+    except Exception as error:
+        if file is not None:
+            raise InputError(f"{file}: not pytorch-fid's Inception weights ({type(error).__name__}).") from None
+        raise WeightsUnavailable("pytorch-fid's Inception weights could not be downloaded; give a local copy") from error
+
+    def prepared(frame: Frame) -> Tensor:
+        return F.interpolate(_unit_image(frame, device), (299, 299), mode="bilinear")
+
+    return lambda frames: _features(lambda batch: network(batch)[0], map(prepared, frames))

@@ -1,0 +1,110 @@
+"""YouTube-VIS files as a problem for the AP engine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adapters.errors import InputError
+from bench.scoring import coco_json as coco
+from bench.scoring.ap import Guesses, Ints, Problem, Truths, starts_of
+from bench.scoring.estimates import Floats
+from bench.scoring.identity import Frames
+from bench.scoring.run_lengths import BadMask, Runs, intersections, read_runs
+from bench.threads import in_parallel
+
+SIZE_LIMITS = (128.0**2, 256.0**2)
+
+
+class VideoFile(NamedTuple):
+    path: Path
+    tracks: Sequence[Any]
+    order: Ints  # the file's entries, sorted by video
+    unit: Ints
+    label: Ints
+
+
+class VideoTruth(NamedTuple):
+    file: VideoFile
+    videos: list[coco.Video]  # in the order of their ids
+    video_index: dict[coco.Id, int]
+    class_index: dict[coco.Id, int]
+    classes: list[str]
+    slices: dict[str, np.ndarray]
+
+
+def _sorted_by_video(path: Path, tracks: Sequence[Any], videos: dict[coco.Id, int], classes: dict[coco.Id, int]) -> VideoFile:
+    unit, label = coco.places(path, tracks, "video", videos), coco.places(path, tracks, "category", classes)
+    order = np.argsort(unit, kind="stable")
+    return VideoFile(path, tracks, order, unit[order], label[order])
+
+
+def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
+    fields = list(dict.fromkeys([*slice_by, "isextreme"]))
+    shape: Any = coco.VideoTruth
+    truth = coco.read_json(path, shape[coco.with_flags(coco.TrueTrack, fields)], "vis", results=False)
+    tracks = coco.require_annotations(path, truth.annotations)
+    videos, classes = coco.index_by_id(path, truth.videos, "video"), coco.index_by_id(path, truth.categories, "category")
+    file = _sorted_by_video(path, tracks, videos, classes)
+    slices = {name: members[file.order] for name, members in coco.slices_of(path, tracks, fields, slice_by).items()}
+    in_order = sorted(truth.videos, key=lambda video: videos[video.id])
+    return VideoTruth(file, in_order, videos, classes, coco.class_names(truth.categories, classes), slices)
+
+
+def _fault(file: VideoFile, entry: int, cause: str) -> InputError:
+    track = file.tracks[entry]
+    name = f"track {entry} (counting from 0)" if getattr(track, "id", None) is None else f"the track with id {track.id}"
+    return InputError(f"{file.path}: video {track.video_id}, {name}: {cause}.")
+
+
+def runs_of(file: VideoFile, entries: Sequence[int], video: coco.Video, frames: int) -> Runs:
+    masks = [file.tracks[entry].segmentations for entry in entries]
+    for entry, track in zip(entries, masks, strict=True):
+        if len(track) != frames:
+            raise _fault(file, entry, f"it has {len(track)} frames, but the video has {frames}; use null where it is absent")
+    try:
+        return read_runs(masks, frames, video.height, video.width)
+    except BadMask as error:
+        raise _fault(file, entries[error.track], str(error)) from None
+
+
+def _mean_area(areas: Any) -> Floats:
+    """Over the frames in which the object shows."""
+    result: Floats = areas.sum(-1) / np.maximum((areas > 0).sum(-1), 1)
+    return result
+
+
+def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -> tuple[Problem, list[Frames]]:
+    """With `per_frame`, overlaps are also found between classes and kept for each frame."""
+    found = coco.read_json(results, list[coco.FoundTrack], "vis", results=True)
+    true, guessed = truth.file, _sorted_by_video(results, found, truth.video_index, truth.class_index)
+    scores = np.array([track.score for track in found], np.float64)
+    if (bad := np.flatnonzero(~np.isfinite(scores))).size:
+        raise _fault(guessed, int(bad[0]), "its score is NaN, infinite or null")
+    true_starts, guess_starts = (starts_of(file.unit, len(truth.videos)) for file in (true, guessed))
+
+    def overlap(unit: int) -> tuple[Floats, Floats, Floats, Frames | None]:
+        video = truth.videos[unit]
+        own_truths, own_guesses = (slice(*starts[unit : unit + 2]) for starts in (true_starts, guess_starts))
+        true_entries, guess_entries = true.order[own_truths].tolist(), guessed.order[own_guesses].tolist()
+        first = [true.tracks[entry] for entry in true_entries[:1]] + [found[entry] for entry in guess_entries[:1]]
+        frames = video.length or len(video.file_names) or (len(first[0].segmentations) if first else 0)
+        truths, guesses = runs_of(true, true_entries, video, frames), runs_of(guessed, guess_entries, video, frames)
+        wanted = (guessed.label[own_guesses, None] == true.label[own_truths]) | per_frame
+        shared = intersections(guesses, truths, wanted, video.height)
+        total = shared.sum(-1, dtype=np.int64)
+        union = guesses.areas.sum(1)[:, None] + truths.areas.sum(1) - total
+        true_areas = _mean_area(truths.areas)
+        for place, entry in enumerate(true_entries):
+            if stated := true.tracks[entry].areas:  # the official scorer trusts the file
+                true_areas[place] = _mean_area(np.array([area or 0 for area in stated]))
+        kept = Frames(shared, guesses.areas, truths.areas) if per_frame else None
+        return (total / np.maximum(union, 1)).ravel(), true_areas, _mean_area(guesses.areas), kept
+
+    *columns, frames = zip(*in_parallel(overlap, range(len(truth.videos))), strict=True)
+    overlaps, true_areas, guess_areas = map(np.concatenate, columns)
+    crowd = np.array([bool(true.tracks[entry].iscrowd) for entry in true.order])
+    truths = Truths(true.unit, true.label, true_areas, crowd, truth.slices)
+    guesses = Guesses(guessed.unit, guessed.label, guess_areas, scores[guessed.order])
+    return Problem(len(truth.videos), truth.classes, truths, guesses, overlaps, SIZE_LIMITS), list(frames) if per_frame else []
