@@ -47,6 +47,7 @@ class _VdpSample(NamedTuple):
 
 class VdpNet(Struct, frozen=True):
     version: ClassVar[int] = 1
+    parameters: ClassVar[Sequence[str]] = elvis.Profile.__struct_fields__
     backbone: str
     patch: int
     pretrained: str | None
@@ -96,7 +97,7 @@ class VdpNet(Struct, frozen=True):
             np.concatenate([of_clip, of_frames[:, _WINDOW // 2]], axis=1)
             for of_clip, of_frames in (truth, self._labels(module, dark))
         )
-        return dict(zip(elvis.Profile.__struct_fields__, np.stack([true.T, found.T], axis=-1), strict=True))
+        return dict(zip(self.parameters, np.stack([true.T, found.T], axis=-1), strict=True))
 
 
 class _DenSample(NamedTuple):
@@ -108,6 +109,7 @@ class _DenSample(NamedTuple):
 class Den(Struct, frozen=True):
     version: ClassVar[int] = 1
     pretrained: ClassVar[str | None] = None
+    parameters: ClassVar[Sequence[str]] = tuple(lin.NOISE_MAXIMA)
     width: int
     patch: int
 
@@ -144,7 +146,7 @@ class Den(Struct, frozen=True):
 
     def errors(self, module: Module, samples: Sequence[_DenSample]) -> dict[str, Labels]:
         dark, true, _ = (np.stack(column) for column in zip(*samples, strict=True))
-        return dict(zip(lin.NOISE_MAXIMA, np.stack([true.T, self._labels(module, dark).T], axis=-1), strict=True))
+        return dict(zip(self.parameters, np.stack([true.T, self._labels(module, dark).T], axis=-1), strict=True))
 
 
 AUTHORS_VDPNET = VdpNet("resnet18", 256, None, released_labels=True)
@@ -158,7 +160,10 @@ _VDPNET = {
         VdpNet("resnet18", 64, weights.RESNET18),
         Phase("vdpnet", 600, 12, 1e-3, frames=_WINDOW, crop=64, **_QUICK),
     ),
-    "paper": (VdpNet("resnet18", 256, weights.RESNET18), Phase("vdpnet", 13_988, frames=_WINDOW, crop=256, **_PUBLISHED)),
+    "paper": (
+        VdpNet("resnet18", 256, weights.RESNET18),
+        Phase("vdpnet", 13_988, frames=_WINDOW, crop=256, **_PUBLISHED),
+    ),
 }
 _DEN = {
     "smoke": (Den(4, 32), Phase("den", 6, 4, 1e-3, crop=32)),

@@ -48,14 +48,16 @@ class EnhanceSample(NamedTuple):
 Sample = TypeVar("Sample", contravariant=True)
 
 
-class Learner(Protocol[Sample]):
-    """What the one training loop needs."""
-
+class Predictor(Protocol):
     @property
     def version(self) -> int: ...
 
     def build(self, classes: int) -> Module:
-        """The module with random weights. Models that do not classify ignore `classes`."""
+        """The module, before any training here. Models that do not classify ignore `classes`."""
+
+
+class Learner(Predictor, Protocol[Sample]):
+    """What the one training loop needs."""
 
     @property
     def pretrained(self) -> str | None:
@@ -71,9 +73,13 @@ class Learner(Protocol[Sample]):
         """The weighted terms of the loss. `progress` runs from 0 to 1 over the phase."""
 
 
-class VisModel(Learner[VisSample], Protocol):
+class Segmenter(Predictor, Protocol):
     def predict(self, module: Module, frames: FramesFrom, size: tuple[int, int], keep: int) -> list[Track]:
         """At most `keep` tracks, with masks of `size` (height, width)."""
+
+
+class VisModel(Segmenter, Learner[VisSample], Protocol):
+    """A segmenter that the harness trains."""
 
 
 class Enhancer(Learner[EnhanceSample], Protocol):
@@ -86,6 +92,9 @@ class Enhancer(Learner[EnhanceSample], Protocol):
 
 class Estimator(Learner[Any], Protocol):
     """Learns a synthesizer's parameters from its own synthetic samples, then reads them from real footage."""
+
+    @property
+    def parameters(self) -> Sequence[str]: ...
 
     def sample(self, clean: Clip, rng: np.random.Generator) -> Any:
         """Darken a clean crop, and keep the answer."""

@@ -31,7 +31,7 @@ ESTIMATORS = {
     "den": Entry("adapters.estimators:recipe", "Lin et al.'s noise estimator"),
 }
 ENHANCERS = {"sdsd": Entry("adapters.sdsd:recipe", "SDSD-Net")}
-READY_MODELS = {"detr-sam2": Entry("adapters.detr_sam2:DetrSam2", "DETR's boxes, tracked by SAM 2; needs no training")}
+READY_MODELS = {"detr-sam2": Entry("adapters.detr_sam2:for_scale", "DETR's boxes, tracked by SAM 2; needs no training")}
 
 
 class Backbones(NamedTuple):
@@ -45,7 +45,12 @@ BACKBONES = {
     "small": Backbones("r18", "swint", "vits"),
     "paper": Backbones("r50", "swinl", "vitl"),
 }
-_METHODS = {"minvis": "MinVIS", "genvis": "GenVIS", "dvis": "DVIS++", "dvis-offline": "DVIS++ with its refiner"}
+_METHODS = {
+    "minvis": "MinVIS",
+    "genvis": "GenVIS",
+    "dvis": "DVIS++",
+    "dvis-offline": "DVIS++ with its refiner",
+}
 _ELVIS = "+elvis"
 
 
@@ -57,6 +62,25 @@ def vis_models(scale: str) -> dict[str, Entry]:
         for backbone in (cnn, vit if method.startswith("dvis") else swin)
         for head in ("", _ELVIS)
     }
+
+
+OTHER_CHECKPOINTS = (
+    "fid",
+    "vdpnet",
+    "sdsd-indoor",
+    "sdsd-outdoor",
+    "sdsd-static-indoor",
+    "sdsd-static-outdoor",
+    "did",
+    "lol",
+)
+
+
+def start_checkpoints(scale: str) -> list[str]:
+    """The names of the authors' files that are not themselves a row."""
+    cnn, swin, vit = BACKBONES[scale]
+    starts = [f"mask2former-{cnn}", f"mask2former-{vit}", f"vita-{cnn}", f"vita-{swin}"] if scale == "paper" else []
+    return [*starts, f"genvis-{cnn}-clean"]
 
 
 def split_vis_name(name: str) -> tuple[Any, str, bool]:
@@ -92,8 +116,8 @@ def vis_model(name: str, scale: ScaleName) -> Recipe[VisModel]:
     return result
 
 
-def ready_model(name: str) -> Any:
-    return _load("ready model", READY_MODELS, name)()
+def ready_model(name: str, scale: ScaleName) -> Any:
+    return _load("ready model", READY_MODELS, name)(scale)
 
 
 def authors_estimator(name: str) -> Estimator:

@@ -27,7 +27,9 @@ class _FrameByFrame(Struct, frozen=True):
     def _typed(self, profile: Profile) -> Struct:
         try:
             # NumPy's numbers and arrays are as welcome as Python's.
-            return msgspec.convert(msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), self.profile_type)
+            return msgspec.convert(
+                msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), self.profile_type
+            )
         except msgspec.ValidationError as error:
             keys = ", ".join(self.profile_type.__struct_fields__)
             raise InputError(f"Bad profile: {error}. Its keys are {keys}.") from None

@@ -54,7 +54,16 @@ def _short_phases(scale: ScaleName) -> dict[str, Phase]:
     smoke = scale == "smoke"
     geometry = Augmentation((54, 64), canvas=(64, 96)) if smoke else Augmentation((126, 144, 160), canvas=(128, 224))
     clips = Phase(
-        "finetune", 150, 3, 5e-4, frames=3, reach=3, warmup=0.05, cosine_periods=(1.0,), augmentation=geometry, **_ADAMW
+        "finetune",
+        150,
+        3,
+        5e-4,
+        frames=3,
+        reach=3,
+        warmup=0.05,
+        cosine_periods=(1.0,),
+        augmentation=geometry,
+        **_ADAMW,
     )
     phases = [
         replace(clips, name="start", steps=300, batch=8, frames=1, rate=1e-3, dark=False),

@@ -1,4 +1,4 @@
-"""Profile files: one profile with its seed, or a bank of estimates. Both are small, versioned JSON."""
+"""Profile files: one profile with its seed, one for each clip, or a bank of estimates. All are small, versioned JSON."""
 
 import json
 from importlib.resources import files
@@ -16,6 +16,11 @@ from bench.files import read_bytes
 FORMAT = 1
 
 
+class Used(Struct, forbid_unknown_fields=True):
+    seed: Annotated[int, Meta(ge=0)]
+    profile: Profile
+
+
 class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     format: int
     synthesizer: str
@@ -23,6 +28,7 @@ class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_field
     seed: Annotated[int, Meta(ge=0)] | None = None
     profile: Profile | None = None
     sources: Annotated[dict[str, Annotated[list[Profile], Meta(min_length=1)]], Meta(min_length=1)] | None = None
+    clips: Annotated[dict[str, Used], Meta(min_length=1)] | None = None  # for each clip of a data set
 
 
 def rounded(value: Any) -> Any:
@@ -49,8 +55,8 @@ def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
         raise InputError(f"{path}: not a profile file: {error}.") from None
     if stored.synthesizer != synthesizer:
         raise InputError(f"{path}: it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
-    if (stored.profile is None) == (stored.sources is None):
-        raise InputError(f"{path}: it must hold either `profile` or `sources`.")
+    if [stored.profile, stored.sources, stored.clips].count(None) != 2:
+        raise InputError(f"{path}: it must hold one of `profile`, `sources` and `clips`.")
     return stored
 
 

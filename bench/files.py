@@ -1,6 +1,7 @@
 """Listing files as users have them, and writing files whole or not at all."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -69,7 +70,16 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def pretty_json(value: Any) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+    """Indented, with each list of numbers on one line."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=1)
+    return (
+        re.sub(
+            rb"\[\n[-+.,\deEnul\s]+\]",
+            lambda found: b" ".join(found[0][1:-1].split()).join([b"[", b"]"]),
+            text,
+        )
+        + b"\n"
+    )
 
 
 def refuse_overwrite(output: Path, *inputs: Path) -> None:

@@ -12,7 +12,17 @@ from msgspec import Struct
 from bench import processes
 from bench.threads import cores
 
-_PACKAGES = ("darkbench", "torch", "torchvision", "transformers", "accelerate", "numpy", "numba", "opencv-python-headless", "av")
+_PACKAGES = (
+    "darkbench",
+    "torch",
+    "torchvision",
+    "transformers",
+    "accelerate",
+    "numpy",
+    "numba",
+    "opencv-python-headless",
+    "av",
+)
 _SOURCES = ("bench", "adapters", "reference_impl")
 
 
@@ -25,7 +35,9 @@ class Environment(Struct, frozen=True):
 
 def _git(root: Path, *arguments: str) -> str | None:
     try:
-        return subprocess.run(["git", "-C", root, *arguments], capture_output=True, text=True, check=True).stdout.strip()
+        return subprocess.run(
+            ["git", "-C", root, *arguments], capture_output=True, text=True, check=True
+        ).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
         return None
 
@@ -33,7 +45,10 @@ def _git(root: Path, *arguments: str) -> str | None:
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    return next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")),
+        platform.machine(),
+    )
 
 
 @cache

@@ -18,7 +18,12 @@ class ResNet(nn.Module):
         block, depths = _LAYOUTS[name]
         whole = resnet.ResNet(block, depths, norm_layer=FrozenBatchNorm2d if frozen_norms else nn.BatchNorm2d)
         self.conv1, self.bn1 = whole.conv1, whole.bn1
-        self.layer1, self.layer2, self.layer3, self.layer4 = whole.layer1, whole.layer2, whole.layer3, whole.layer4
+        self.layer1, self.layer2, self.layer3, self.layer4 = (
+            whole.layer1,
+            whole.layer2,
+            whole.layer3,
+            whole.layer4,
+        )
         self.channels = [width * block.expansion for width in (64, 128, 256, 512)]
 
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -74,7 +74,12 @@ def _each_sample(function: Any, shapes: Shapes, *tensors: Tensor) -> None:
 
 @kernel
 def _forward(
-    lanes: tuple[int, ...], sizes: NDArray[np.int64], values: Floats, positions: Floats, weights: Floats, out: Floats
+    lanes: tuple[int, ...],
+    sizes: NDArray[np.int64],
+    values: Floats,
+    positions: Floats,
+    weights: Floats,
+    out: Floats,
 ) -> None:
     queries, groups, levels, points = weights.shape
     for query in range(queries):
@@ -146,7 +151,12 @@ def _backward(
                         on_b += gradient * values[b, group, k]
                         on_c += gradient * values[c, group, k]
                         on_d += gradient * values[d, group, k]
-                    for pixel, share in ((a, upper * left), (b, upper * right), (c, lower * left), (d, lower * right)):
+                    for pixel, share in (
+                        (a, upper * left),
+                        (b, upper * right),
+                        (c, lower * left),
+                        (d, lower * right),
+                    ):
                         for k in range(len(lanes)):
                             d_values[pixel, group, k] += weight * share * d_out[query, group, k]
                     above, below = left * on_a + right * on_b, left * on_c + right * on_d

@@ -15,8 +15,9 @@ from adapters.protocols import Frame
 
 VERSION = 1
 
-_FULL_WELL = 9000.0  # electrons in a white pixel by day
+_FULL_WELL = 3000.0  # electrons in a white pixel by day
 _READ_NOISE = 2.0  # electrons
+_GAIN = 6.0
 _LAMP = np.array([1.15, 1.0, 0.7])  # warm street light, which the white balance leaves as it is
 _DISPLAY_TO_LIGHT = np.where(
     (_levels := np.arange(256) / 255) <= 0.04045, _levels / 12.92, ((_levels + 0.055) / 1.055) ** 2.4
@@ -48,7 +49,9 @@ def _develop(light: NDArray[np.float32], quality: int) -> Frame:
     luma, *colour = cv2.split(cv2.cvtColor(toned, cv2.COLOR_RGB2YCrCb))
     luma = luma + 0.5 * (luma - cv2.blur(luma, (3, 3)))
     merged = cv2.cvtColor(cv2.merge([luma, *(cv2.medianBlur(plane, 3) for plane in colour)]), cv2.COLOR_YCrCb2BGR)
-    _, packed = cv2.imencode(".jpg", np.clip(255 * merged + 0.5, 0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    _, packed = cv2.imencode(
+        ".jpg", np.clip(255 * merged + 0.5, 0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality]
+    )
     return np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
@@ -59,10 +62,15 @@ def film(frames: Iterable[Frame], rng: np.random.Generator) -> Iterator[Frame]:
         if previous is None:
             lighting, quality = _lighting(*frame.shape[:2], rng), int(rng.integers(80, 96))
             sensor = np.random.default_rng(0)  # one camera, so the same faults in every video
-            response, hot = sensor.gamma(2500, 1 / 2500, frame.shape), 40.0 * (sensor.random(frame.shape) < 3e-4)
+            response, hot = (
+                sensor.gamma(2500, 1 / 2500, frame.shape),
+                40.0 * (sensor.random(frame.shape) < 3e-4),
+            )
             shake = rng.uniform(0, 0.02) * min(frame.shape[:2])
-        light = cv2.filter2D(_DISPLAY_TO_LIGHT[frame], -1, _streak(shake * rng.uniform(0.5, 1.5), rng.uniform(0, np.pi)))
+        light = cv2.filter2D(
+            _DISPLAY_TO_LIGHT[frame], -1, _streak(shake * rng.uniform(0.5, 1.5), rng.uniform(0, np.pi))
+        )
         electrons = rng.poisson(np.maximum(light, 0) * lighting * response * _FULL_WELL + hot)
-        signal = ((electrons + _READ_NOISE * rng.standard_t(4, frame.shape)) * 2 / _FULL_WELL).astype(np.float32)
+        signal = ((electrons + _READ_NOISE * rng.standard_t(4, frame.shape)) * _GAIN / _FULL_WELL).astype(np.float32)
         previous = signal if previous is None else 0.85 * signal + 0.15 * previous
         yield _develop(previous, quality)

@@ -17,7 +17,9 @@ DATA_SETS = {
     "ovis": DataSet("VIS, with --set vis_data=ovis", "https://songbai.site/ovis/"),
     "davis": DataSet("VIS: the stand-in for YouTube-VIS", "https://davischallenge.org"),
     "coco": DataSet("pseudo-videos for the published VIS recipes", "https://cocodataset.org"),
-    "lmot": DataSet("real dark video with boxes: profiles, and the source of lmot-s", "https://github.com/xinzwang/LMOT"),
+    "lmot": DataSet(
+        "real dark video with boxes: profiles, and the source of lmot-s", "https://github.com/xinzwang/LMOT"
+    ),
     "lmot-s": DataSet("real dark video with model-labelled masks: Tables 2, 3 and S2", "`bench data lmot-s`"),
     "sdsd": DataSet("paired dark video: profiles, Tables 5 and S3", "https://github.com/dvlab-research/SDSD"),
     "did": DataSet("paired dark video: profiles, Tables 5 and S3", "https://github.com/ciki000/DID"),
@@ -41,4 +43,6 @@ def find_sets(root: Path) -> dict[str, Path]:
 
 
 def missing(name: str, purpose: str) -> InputError:
-    return InputError(f"{purpose} needs the data set {name!r}. Get it from {DATA_SETS[name].source} and put it in the --data folder.")
+    return InputError(
+        f"{purpose} needs the data set {name!r}. Get it from {DATA_SETS[name].source} and put it in the --data folder."
+    )

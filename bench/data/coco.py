@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from adapters.errors import InputError
-from bench.data.layout import NoImages, folder_holding, folders_where, child
+from bench.data.layout import NoImages, child, folder_holding, folders_where
 from bench.data.types import Labelled, Videos
 from bench.media.footage import Footage
 from bench.scoring import coco_json
@@ -17,6 +17,8 @@ TO_YOUTUBE_VIS_2019: dict[Id, int] = {
     1: 1, 2: 21, 3: 6, 4: 21, 5: 28, 7: 17, 8: 29, 9: 34, 17: 14, 18: 8, 19: 18,
     21: 15, 22: 32, 23: 20, 24: 30, 25: 22, 35: 33, 36: 33, 41: 5, 42: 27, 43: 40,
 }  # fmt: skip
+TRAINING_ONLY = (2, 35)  # a bicycle is no motorbike, and skis are no snowboard
+CLASSES = 91
 _FILE = "instances_train2017.json"
 
 
@@ -42,7 +44,12 @@ def read_stills(root: Path) -> Videos:
             label = TO_YOUTUBE_VIS_2019[instance.category_id]
             tracks[instance.image_id].append(TrueTrack(instance.image_id, label, [instance.segmentation]))
     stills = [
-        Labelled(Footage(image.file_name, (homes[0] / image.file_name,)), image.id, (image.height, image.width), tracks[image.id])
+        Labelled(
+            Footage(image.file_name, (homes[0] / image.file_name,)),
+            image.id,
+            (image.height, image.width),
+            tracks[image.id],
+        )
         for image in truth.images
         if tracks[image.id]
     ]

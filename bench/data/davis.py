@@ -33,7 +33,11 @@ def _objects(path: Path) -> tuple[Size, dict[int, Rle | None]]:
 
 def _names(listing: Path) -> list[str]:
     """One video a line; the 2016 download instead has a frame's path and its mask's."""
-    lines = [line.split()[0] for line in read_bytes(listing, 1 << 24).decode("utf-8-sig", "replace").splitlines() if line.strip()]
+    lines = [
+        line.split()[0]
+        for line in read_bytes(listing, 1 << 24).decode("utf-8-sig", "replace").splitlines()
+        if line.strip()
+    ]
     if not lines:
         raise InputError(f"{listing}: it lists no videos.")
     return list(dict.fromkeys(line.split("/")[-2] if "/" in line else line for line in lines))

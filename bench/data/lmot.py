@@ -37,10 +37,14 @@ def read_split(root: Path, split: str) -> list[Sequence]:
                 if found := child(sequence, part):
                     parts.setdefault(sequence.name, {})[part] = found
     if not parts:
-        raise InputError(f"{root}: expected {split}/LMOT-nn/img_dark_rgb. Join and unpack the parts of each archive first.")
+        raise InputError(
+            f"{root}: expected {split}/LMOT-nn/img_dark_rgb. Join and unpack the parts of each archive first."
+        )
     sequences = []
     for name, own in sorted(parts.items()):
-        dark, bright = (tuple(images_in(own[part])) if part in own else () for part in ("img_dark_rgb", "img_light_rgb"))
+        dark, bright = (
+            tuple(images_in(own[part])) if part in own else () for part in ("img_dark_rgb", "img_light_rgb")
+        )
         if not dark:
             raise InputError(f"{root}: the sequence {split}/{name} has no frames in img_dark_rgb.")
         sequences.append(Sequence(name, dark, bright, own.get("gt/gt.txt")))

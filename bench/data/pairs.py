@@ -47,7 +47,9 @@ def _pair(name: str, dark: Path, bright: Path | None, size: Size | None = None) 
     """By position after sorting: the two sides' names need not agree."""
     low, high = images_in(dark, _FRAMES), images_in(bright, _FRAMES) if bright else []
     if not low or len(low) != len(high):
-        raise InputError(f"{dark}: it has {len(low)} frames and its bright side {len(high)}; they must be equal and not 0.")
+        raise InputError(
+            f"{dark}: it has {len(low)} frames and its bright side {len(high)}; they must be equal and not 0."
+        )
     return Pair(Footage(name, tuple(low), size, antialias=False), Footage(name, tuple(high), size, antialias=False))
 
 
@@ -70,7 +72,11 @@ def read_lol(root: Path) -> Splits[list[Pair]]:
         sides = [child(home, f"{name}/{side}") for side in ("low", "high")]
         low, high = ({path.stem: path for path in images_in(side)} if side else {} for side in sides)
         if not low or low.keys() != high.keys():
-            lacking = f"these lack their other half: {some(sorted(low.keys() ^ high.keys()))}" if low or high else "found none"
+            lacking = (
+                f"these lack their other half: {some(sorted(low.keys() ^ high.keys()))}"
+                if low or high
+                else "found none"
+            )
             raise InputError(f"{home / name}: expected the same images in low and high; {lacking}.")
         return [Pair(Footage(stem, (low[stem],)), Footage(stem, (high[stem],))) for stem in low]
 

@@ -86,7 +86,9 @@ def _background(split: str, rng: np.random.Generator, frames: int) -> list[Frame
     start = rng.random(2) * slack
     path = np.linspace(start, np.clip(start + rng.uniform(-40, 40, 2), 0, slack), frames)
     views = (np.array([[zoom, 0, -x], [0, zoom, -y]]) for x, y in path)
-    return [np.asarray(cv2.warpAffine(tinted, view, SIZE[::-1], borderMode=cv2.BORDER_REFLECT), np.uint8) for view in views]
+    return [
+        np.asarray(cv2.warpAffine(tinted, view, SIZE[::-1], borderMode=cv2.BORDER_REFLECT), np.uint8) for view in views
+    ]
 
 
 def _paint(frame: Frame, shapes: list[_Shape], index: int) -> NDArray[np.uint8]:

@@ -24,17 +24,24 @@ class Labelled(NamedTuple):
 
     def first(self, count: int | None) -> "Labelled":
         tracks = [
-            msgspec.structs.replace(track, segmentations=track.segmentations[:count], areas=track.areas and track.areas[:count])
+            msgspec.structs.replace(
+                track, segmentations=track.segmentations[:count], areas=track.areas and track.areas[:count]
+            )
             for track in self.tracks
         ]
-        return Labelled(self.footage.first(count), self.id, self.size, [track for track in tracks if any(track.segmentations)])
+        return Labelled(
+            self.footage.first(count),
+            self.id,
+            self.size,
+            [track for track in tracks if any(track.segmentations)],
+        )
 
 
 class Videos(NamedTuple):
     videos: list[Labelled]
     categories: list[Category]
 
-    def truth_json(self) -> bytes:
+    def truth_json(self, info: dict[str, object] | None = None) -> bytes:
         """The labels as a YouTube-VIS file."""
         entries = [
             {
@@ -42,12 +49,16 @@ class Videos(NamedTuple):
                 "height": video.size[0],
                 "width": video.size[1],
                 "length": video.footage.length,
-                "file_names": [f"{video.footage.name}/{file.name}" for file in video.footage.files],
+                "file_names": []
+                if video.footage.is_video
+                else [f"{video.footage.name}/{file.name}" for file in video.footage.files],
             }
             for video in self.videos
         ]
         tracks = [track for video in self.videos for track in video.tracks]
-        return msgspec.json.encode({"videos": entries, "categories": self.categories, "annotations": tracks})
+        return msgspec.json.encode(
+            {"info": info or {}, "videos": entries, "categories": self.categories, "annotations": tracks}
+        )
 
 
 class Pair(NamedTuple):

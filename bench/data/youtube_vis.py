@@ -17,7 +17,13 @@ def _annotation_names(split: str) -> list[str]:
     names = _SPELLINGS[split]
     # The labelled validation file comes first, since the classic valid.json has no annotations.
     labelled = [f"{place}instances_val_sub_GT.json" for place in ("", "annotations/", "valid/", "val/")]
-    patterns = ("{}.json", "{}/instances.json", "annotations/{}.json", "annotations_{}.json", "annotations/instances_{}_sub.json")
+    patterns = (
+        "{}.json",
+        "{}/instances.json",
+        "annotations/{}.json",
+        "annotations_{}.json",
+        "annotations/instances_{}_sub.json",
+    )
     return (labelled if split == "valid" else []) + [pattern.format(name) for pattern in patterns for name in names]
 
 
@@ -39,8 +45,12 @@ def read_split(root: Path, split: str, images: str | None = None) -> Videos:
     frames = {video.id: [PurePosixPath(name.replace("\\", "/")) for name in video.file_names] for video in truth.videos}
     if outside := [name for names in frames.values() for name in names if name.is_absolute() or ".." in name.parts]:
         raise InputError(f"{file}: the file name {outside[0]} points outside the data set.")
-    folder = _frame_folder(homes[0], (images,) if images else _SPELLINGS[split], [names[0] for names in frames.values()])
-    if absent := [video_names[0].parent for video_names in frames.values() if not (folder / video_names[0].parent).is_dir()]:
+    folder = _frame_folder(
+        homes[0], (images,) if images else _SPELLINGS[split], [names[0] for names in frames.values()]
+    )
+    if absent := [
+        video_names[0].parent for video_names in frames.values() if not (folder / video_names[0].parent).is_dir()
+    ]:
         raise InputError(f"{folder}: these videos of {file.name} are missing: {some(absent)}.")
     tracks = defaultdict(list)
     for track in annotations:
@@ -60,7 +70,9 @@ def read_split(root: Path, split: str, images: str | None = None) -> Videos:
 def _frame_folder(home: Path, splits: tuple[str, ...], samples: list[PurePosixPath]) -> Path:
     for name in (pattern.format(split) for pattern in ("{}", "{}_images", "{}_all_frames") for split in splits):
         top = child(home, name)
-        fitting = top and folders_where(top, lambda folder: any((folder / sample).exists() for sample in samples[:20]), 3)
+        fitting = top and folders_where(
+            top, lambda folder: any((folder / sample).exists() for sample in samples[:20]), 3
+        )
         if fitting:
             return fitting[0]
     raise NoImages(f"{home}: it has annotations, but no frames such as {splits[0]}/JPEGImages/{samples[0]}.")

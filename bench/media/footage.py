@@ -10,6 +10,7 @@ from threading import Lock
 import cv2
 import numpy as np
 from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
@@ -48,14 +49,24 @@ class Footage:
             return (self._sized(timed.frame) for timed in islice(video.read_video(self.files[0]), start, None))
         return (self._sized(read_image(path)) for path in self.files[start:])
 
+    def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
+        """Stream the frames at some rising indices."""
+        if not self.is_video:
+            yield from replace(self, files=tuple(self.files[index] for index in indices)).frames()
+            return
+        frames = enumerate(self.frames())
+        for wanted in indices:
+            if (frame := next((frame for index, frame in frames if index == wanted), None)) is None:
+                raise InputError(f"{self.files[0]}: frame {wanted} of {self.length} cannot be decoded.")
+            yield frame
+
     def read(self, indices: Sequence[int]) -> list[Frame]:
-        """Chosen frames. Images stay decoded while memory allows, since training returns to them."""
+        """Frames in any order. Images stay decoded while memory allows, since training returns to them."""
         if not self.is_video:
             return [_kept_frame(self.files[index], self.size, self.antialias) for index in indices]
-        wanted = {index: frame for index, frame in enumerate(islice(self.frames(), max(indices) + 1)) if index in indices}
-        if max(indices) not in wanted:
-            raise InputError(f"{self.files[0]}: frame {max(indices)} of {self.length} cannot be decoded.")
-        return [wanted[index] for index in indices]
+        rising = sorted(set(indices))
+        decoded = dict(zip(rising, self.chosen(rising), strict=True))
+        return [decoded[index] for index in indices]
 
     def first(self, count: int | None) -> "Footage":
         return self if self.is_video else replace(self, files=self.files[:count])
@@ -85,7 +96,9 @@ def footage_under(root: Path) -> list[Footage]:
             found.append(Footage(folder.relative_to(root).as_posix(), tuple(stills)))
         found += [Footage(file.relative_to(root).as_posix(), (file,)) for file in images_in(folder, video.SUFFIXES)]
     if not found:
-        raise InputError(f"{root}: it holds no images or videos ({', '.join(sorted(images.SUFFIXES | video.SUFFIXES))}).")
+        raise InputError(
+            f"{root}: it holds no images or videos ({', '.join(sorted(images.SUFFIXES | video.SUFFIXES))})."
+        )
     return found
 
 
@@ -107,7 +120,12 @@ def _is_one_scene(files: Sequence[Path]) -> bool:
         first, second = read_image(files[index]), read_image(files[index + 1])
         if first.shape != second.shape:
             return False
-        a, b = (cv2.resize(x.mean(2, np.float32), (16, 16), interpolation=cv2.INTER_AREA) for x in (first, second))
-        a, b = a - a.mean(), b - b.mean()
-        alike.append((a * b).sum() >= 0.8 * np.sqrt((a * a).sum() * (b * b).sum()))
+        alike.append(thumbnail(first) @ thumbnail(second) >= 0.8)
     return 2 * sum(alike) >= len(alike)
+
+
+def thumbnail(frame: Frame) -> NDArray[np.float32]:
+    """A unit vector whose product with another is the correlation of the two frames at 16x16."""
+    small = cv2.resize(frame.mean(2, np.float32), (16, 16), interpolation=cv2.INTER_AREA).ravel()
+    centred = small - small.mean()
+    return np.asarray(centred / max(float(np.linalg.norm(centred)), 1e-6), np.float32)

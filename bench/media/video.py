@@ -18,7 +18,8 @@ from bench.media.images import check_size
 
 # For each container, a codec that keeps RGB exactly.
 _LOSSLESS = {".mp4": "libx264rgb", ".mov": "libx264rgb", ".m4v": "libx264rgb", ".mkv": "ffv1", ".avi": "ffv1"}
-SUFFIXES = frozenset({*_LOSSLESS, ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
+WRITABLE = frozenset(_LOSSLESS)
+SUFFIXES = frozenset({*WRITABLE, ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
 DEFAULT_RATE = Fraction(25)
 # Without these, the conversion from YUV loses about one level, which is much in dark footage.
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT

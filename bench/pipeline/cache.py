@@ -17,6 +17,7 @@ from filelock import FileLock
 from msgspec import Struct
 
 from adapters.errors import InputError
+from adapters.weights import WeightsUnavailable
 from bench import processes
 from bench.files import pretty_json
 from bench.progress import say
@@ -137,7 +138,12 @@ class Cache:
         return self._stages.setdefault(stage.key, stage)
 
     def view(
-        self, kind: str, label: str, settings: Mapping[str, Any], inputs: Sequence[Stage[Any]], make: Callable[[], Made]
+        self,
+        kind: str,
+        label: str,
+        settings: Mapping[str, Any],
+        inputs: Sequence[Stage[Any]],
+        make: Callable[[], Made],
     ) -> Stage[Made]:
         return self.stage(kind, label, settings, inputs, None, lambda _: make())
 
@@ -149,10 +155,14 @@ class Cache:
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return False
 
+    def stored(self, stage: Stage[Any]) -> bool:
+        """Like `holds`, with one answer for all processes."""
+        return stage.key in self._ready or self._as_main_says(lambda: self.holds(stage))
+
     def ensure(self, stage: Stage[Any]) -> None:
         if stage.key in self._ready:
             return
-        if stage.build is None or not self._as_main_says(lambda: self.holds(stage)):
+        if stage.build is None or not self.stored(stage):
             for needed in stage.inputs:
                 self.ensure(needed)
             if stage.build is not None:
@@ -160,8 +170,10 @@ class Cache:
         if not self._alone:  # the processes must agree on what they need not ask again
             self._ready.add(stage.key)
 
-    def _as_main_says(self, question: Callable[[], bool]) -> bool:
-        return question() if self._alone else processes.gather(processes.is_main() and question())[0]
+    def _as_main_says(self, question: Callable[[], Made]) -> Made:
+        if self._alone:
+            return question()
+        return processes.gather([question()] if processes.is_main() else [])[0][0]
 
     def _build(self, stage: Stage[Any], build: Callable[[Path], Notes | None]) -> None:
         draft = stage.folder.with_suffix(".partial")
@@ -183,15 +195,31 @@ class Cache:
             say(f"{stage.kind}: {stage.label}")
             start, was_alone = time.perf_counter(), self._alone
             self._alone = processes.count() > 1 and not stage.together
+            notes, unavailable = None, None
             try:
                 notes = build(draft) if main or stage.together else None
+            except WeightsUnavailable as error:
+                unavailable = error
             finally:
                 self._alone = was_alone
+            if unavailable := self._as_main_says(
+                lambda: unavailable
+            ):  # a row goes on without that metric, on every process
+                raise unavailable
 
             def store() -> bool:
                 here, seconds = environment(), round(time.perf_counter() - start, 2)
                 commit = here.commit and here.commit + "+modified" * here.modified
-                step = Step(stage.kind, stage.label, stage.key, dict(stage.settings), _fingerprint(draft), seconds, dict(notes or {}), commit)
+                step = Step(
+                    stage.kind,
+                    stage.label,
+                    stage.key,
+                    dict(stage.settings),
+                    _fingerprint(draft),
+                    seconds,
+                    dict(notes or {}),
+                    commit,
+                )
                 (draft / _MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
                 shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
                 draft.rename(stage.folder)

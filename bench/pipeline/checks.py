@@ -47,19 +47,38 @@ def _check_masks(name: str, labels: Videos) -> None:
 
 
 def _checked(
-    cache: Cache, name: str, data: Data, scenes: Sequence[tuple[Sequence[Footage], Size | None]], labels: Videos | None, *, one_size: bool = True
+    cache: Cache,
+    name: str,
+    data: Data,
+    scenes: Sequence[tuple[Sequence[Footage], Size | None]],
+    labels: Videos | None,
+    *,
+    one_size: bool = True,
 ) -> Stage[Data]:
     """`scenes` holds footage that must share one size, with that size where the annotations state it."""
     jobs = [(footage, file) for sides, _ in scenes for footage in sides for file in footage.files]
-    structure = digest([[[(side.name, len(side.files), side.size) for side in sides] for sides, _ in scenes], labels and labels.truth_json()])
+    structure = digest(
+        [
+            [[(side.name, len(side.files), side.size) for side in sides] for sides, _ in scenes],
+            labels and labels.truth_json(),
+        ]
+    )
 
     def build(folder: Path) -> None:
-        facts = dict(zip((file for _, file in jobs), track(in_parallel(_inspect, jobs), f"reading {name}", len(jobs)), strict=True))
+        facts = dict(
+            zip(
+                (file for _, file in jobs),
+                track(in_parallel(_inspect, jobs), f"reading {name}", len(jobs)),
+                strict=True,
+            )
+        )
         for sides, stated in scenes if one_size else ():
             height, width = wanted = stated or facts[sides[0].files[0]][1]
             for file in (file for side in sides for file in side.files if facts[file][1] != wanted):
                 source = "its annotation says" if stated else f"{sides[0].files[0]} is"
-                raise InputError(f"{file}: it is {facts[file][1][1]}x{facts[file][1][0]}, but {source} {width}x{height}.")
+                raise InputError(
+                    f"{file}: it is {facts[file][1][1]}x{facts[file][1][0]}, but {source} {width}x{height}."
+                )
         if labels is not None:
             _check_masks(name, labels)
         (folder / "content").write_text(digest([structure, [facts[file][0] for _, file in jobs]]))

@@ -48,14 +48,6 @@ def choose_frames(length: int, phase: Phase, rng: np.random.Generator) -> list[i
     return sorted(map(int, chosen), reverse=phase.reverse and rng.random() < 0.5)
 
 
-def window(centre: int, length: int, size: int) -> list[int]:
-    """SDSD's frames around a centre: one that would fall off an end is taken from beyond the other side."""
-    half, last = size // 2, length - 1
-    indices = range(centre - half, centre + half + 1)
-    moved = [centre + half - i if i < 0 else centre - half - (i - last) if i > last else i for i in indices]
-    return [centre] if length == 1 else [min(max(index, 0), last) for index in moved]
-
-
 def square_crop(clip: Clip, side: int, where: tuple[float, float]) -> Clip:
     """A crop at fractions `where` of the free room. Frames that are too small are mirrored out first."""
     if short := max(0, side - min(clip.shape[1:3])):
@@ -82,7 +74,10 @@ def _draw_cut(source: Size, frames: int, geometry: Augmentation, rng: np.random.
         sides = rng.integers(np.minimum(zoomed, geometry.zoom_crop[0]), np.minimum(zoomed, geometry.zoom_crop[1]) + 1)
         start, end = rng.integers(0, zoomed - sides + 1, (2, 2))
         corners = np.linspace(start, end if geometry.drift else start, frames)
-        boxes, content = np.hstack([corners / zoomed, (corners + sides) / zoomed]), (int(sides[0]), int(sides[1]))
+        boxes, content = (
+            np.hstack([corners / zoomed, (corners + sides) / zoomed]),
+            (int(sides[0]), int(sides[1])),
+        )
     size = with_short_side(content, int(rng.choice(geometry.short_sides)), geometry.longest)
     top, left = rng.integers(0, np.maximum(np.subtract(size, geometry.canvas or size), 0) + 1)
     return _Cut(boxes, size, (int(top), int(left)), rng.random() < 0.5)
@@ -95,13 +90,17 @@ def _apply(cut: _Cut, canvas: Size | None, index: int, picture: NDArray[np.uint8
     if picture.ndim == 3:
         picture = resize(picture, cut.size)
     else:
-        rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(picture.shape, cut.size, strict=True))
+        rows, columns = (
+            ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(picture.shape, cut.size, strict=True)
+        )
         picture = picture[:, columns][rows]
     (top, left), (height, width) = cut.corner, canvas or cut.size
     return picture[top : top + height, left : left + width][:, :: -1 if cut.flip else 1]
 
 
-def labelled_clip(video: Labelled, phase: Phase, rng: np.random.Generator, *, still: bool = False) -> tuple[Clip, Masks, list[int]]:
+def labelled_clip(
+    video: Labelled, phase: Phase, rng: np.random.Generator, *, still: bool = False
+) -> tuple[Clip, Masks, list[int]]:
     """Frames, masks, and which of the video's tracks they are. A still is turned a little more in each frame."""
     geometry = phase.augmentation
     assert geometry is not None

@@ -1,15 +1,13 @@
 """Low-light enhancement: train, enhance, score."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from adapters import registry
 from adapters.phases import Phase
-from adapters.protocols import Enhancer, EnhanceSample, Frame
+from adapters.protocols import Enhancer, EnhanceSample
 from adapters.weights import VGG16
+from adapters.windows import enhanced_frames, window
 from bench import processes
 from bench.data.types import Pair
 from bench.media.footage import Footage, save_frames, saved_frames
@@ -27,11 +25,13 @@ from bench.seeds import derive, rng_for
 ENHANCER = "sdsd"
 
 
-def samples(pairs: Sequence[Pair], phase: Phase, darkening: Darkening | None, real: bool, seed: int) -> Callable[[int], EnhanceSample]:
+def samples(
+    pairs: Sequence[Pair], phase: Phase, darkening: Darkening | None, real: bool, seed: int
+) -> Callable[[int], EnhanceSample]:
     def sample(index: int) -> EnhanceSample:
         rng, pair = rng_for(seed, "clip", index), clips.in_turn(pairs, seed, index)
         # A still gives a window of one frame, darkened once: at test time its five copies share their noise too.
-        indices = clips.window(int(rng.integers(pair.bright.length)), pair.bright.length, phase.frames)
+        indices = window(int(rng.integers(pair.bright.length)), pair.bright.length, phase.frames)
         where, (down, across) = (rng.random(), rng.random()), rng.choice([1, -1], 2)
         bright = clips.read_crop(pair.bright, indices, phase.crop, where)[:, ::down, ::across]
         if real:
@@ -43,7 +43,9 @@ def samples(pairs: Sequence[Pair], phase: Phase, darkening: Darkening | None, re
     return sample
 
 
-def trained_enhancer(setup: Setup, train: Stage[list[Pair]], darkening: Darkening | None, *, real: bool = False) -> Trained[Enhancer]:
+def trained_enhancer(
+    setup: Setup, train: Stage[list[Pair]], darkening: Darkening | None, *, real: bool = False
+) -> Trained[Enhancer]:
     """On the bright side darkened by a synthesizer, on the bright side as it is, or on the real pairs."""
     inputs = "real pairs" if real else f"darkened by {darkening.name}" if darkening else "clean"
 
@@ -58,35 +60,35 @@ def trained_enhancer(setup: Setup, train: Stage[list[Pair]], darkening: Darkenin
     return trained(setup, ENHANCER, registry.enhancer(ENHANCER, setup.scale_name), feed)
 
 
-def enhanced_frames(model: Enhancer, module: Any, footage: Footage) -> Iterator[Frame]:
-    """Streams, holding only the frames that a window may still need."""
-    source = enumerate(footage.frames())
-    held: dict[int, Frame] = {}
-    for centre in range(footage.length):
-        indices = clips.window(centre, footage.length, model.window)
-        while max(indices) not in held:
-            index, held[index] = next(source)
-        held.pop(centre - model.window, None)
-        yield model.enhance(module, np.stack([held[index] for index in indices]))
-
-
 def enhanced(setup: Setup, model: Trained[Enhancer], dark: Stage[list[Footage]]) -> Stage[list[Footage]]:
     def build(folder: Path) -> Notes:
         own = processes.share(list(enumerate(dark.value)))
         with model.running(setup) as (module, conditions):
             for index, footage in track(own, "enhancing", len(own)):
-                save_frames(folder / str(index), enhanced_frames(model.model, module, footage))
+                save_frames(folder / str(index), enhanced_frames(model.model, module, footage.frames()))
         return conditions | {"videos": sum(processes.gather(len(own)))}
 
     def read(folder: Path) -> list[Footage]:
         return [saved_frames(footage.name, folder / str(index)) for index, footage in enumerate(dark.value)]
 
     settings = {"version": 1, "precision": setup.scale.precision}
-    return setup.cache.stage("enhance", f"{model.name} on {dark.label}", settings, [model.weights, dark], build, read, together=True)
+    return setup.cache.stage(
+        "enhance",
+        f"{model.name} on {dark.label}",
+        settings,
+        [model.weights, dark],
+        build,
+        read,
+        together=True,
+    )
 
 
 def enhancement_scores(
-    setup: Setup, outputs: Stage[list[Footage]], truth: Stage[list[Footage]], metrics: Sequence[str], matching: Matching | None
+    setup: Setup,
+    outputs: Stage[list[Footage]],
+    truth: Stage[list[Footage]],
+    metrics: Sequence[str],
+    matching: Matching | None,
 ) -> Stage[Scores]:
     def measure() -> Scores:
         return scene_scores(list(zip(truth.value, outputs.value, strict=True)), metrics, matching, device=setup.device)

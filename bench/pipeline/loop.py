@@ -82,7 +82,10 @@ def _optimiser(module: nn.Module, phase: Phase) -> torch.optim.Optimizer:
                 rate = phase.rate * (phase.backbone_share if path.partition(".")[0] == "backbone" else 1)
                 decay = 0.0 if isinstance(owner, _NORMS) or "position_bias" in name else phase.weight_decay
                 groups.setdefault((rate, decay), []).append(parameter)
-    settings = [{"params": params, "lr": rate, "full_rate": rate, "weight_decay": decay} for (rate, decay), params in groups.items()]
+    settings = [
+        {"params": params, "lr": rate, "full_rate": rate, "weight_decay": decay}
+        for (rate, decay), params in groups.items()
+    ]
     return torch.optim.AdamW(settings, betas=phase.betas, fused=True)
 
 
@@ -116,7 +119,9 @@ def _micro_batches(phase: Phase) -> tuple[int, int]:
     """How many parts a process splits its share of a step into, and their size."""
     share, left = divmod(phase.batch, processes.count())
     if left:
-        raise InputError(f"A batch of {phase.batch} ({phase.name}) cannot be shared by {processes.count()} processes. Use --set batch=N.")
+        raise InputError(
+            f"A batch of {phase.batch} ({phase.name}) cannot be shared by {processes.count()} processes. Use --set batch=N."
+        )
     size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
     return share // size, size
 
@@ -124,7 +129,11 @@ def _micro_batches(phase: Phase) -> tuple[int, int]:
 def _batches(sample: Callable[[int], Any], phase: Phase, first_step: int, device: torch.device) -> Iterator[_Opaque]:
     """Sample i depends on i alone, so workers, processes and a resumed run all see the same data."""
     size = _micro_batches(phase)[1]
-    starts = range(first_step * phase.batch + processes.rank() * size, phase.steps * phase.batch, size * processes.count())
+    starts = range(
+        first_step * phase.batch + processes.rank() * size,
+        phase.steps * phase.batch,
+        size * processes.count(),
+    )
     # On a CPU the model needs the cores itself.
     local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     workers = min(8, max(1, cores() // local - 1)) if device.type != "cpu" and sys.platform == "linux" else 0
@@ -162,7 +171,12 @@ def train(
         optimiser.load_state_dict(state["optimiser"])
         curve = state["curve"]
     objective = accelerator.prepare(_Objective(learner, module))
-    batches, saved, waited, start = _batches(sample, phase, len(curve), device), time.monotonic(), 0.0, time.monotonic()
+    batches, saved, waited, start = (
+        _batches(sample, phase, len(curve), device),
+        time.monotonic(),
+        0.0,
+        time.monotonic(),
+    )
 
     for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
         for group in optimiser.param_groups:
@@ -188,7 +202,10 @@ def train(
         curve.append(totals)
         if time.monotonic() - saved > CHECKPOINT_SECONDS and processes.is_main():
             with whole(resume) as draft:
-                torch.save({"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve}, draft)
+                torch.save(
+                    {"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve},
+                    draft,
+                )
             saved = time.monotonic()
 
     accelerator.free_memory()

@@ -34,7 +34,9 @@ _CHECK_CLIPS = 512
 def _synthetic_samples(model: Estimator, phase: Phase, footage: Sequence[Footage], seed: int) -> Callable[[int], Any]:
     def sample(index: int) -> Any:
         rng, source = rng_for(seed, "crop", index), clips.in_turn(footage, seed, index)
-        clean = clips.read_crop(source, clips.choose_frames(source.length, phase, rng), phase.crop, (rng.random(), rng.random()))
+        clean = clips.read_crop(
+            source, clips.choose_frames(source.length, phase, rng), phase.crop, (rng.random(), rng.random())
+        )
         return model.sample(clean, rng_for(seed, "dark", index))
 
     return sample
@@ -48,7 +50,12 @@ def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
     clean = sources.clean_footage(setup).train
 
     def feed(model: Estimator, phase: Phase) -> Feed:
-        return Feed(clean.label, {}, [clean], lambda: _synthetic_samples(model, phase, clean.value, derive(setup.seed, phase.name)))
+        return Feed(
+            clean.label,
+            {},
+            [clean],
+            lambda: _synthetic_samples(model, phase, clean.value, derive(setup.seed, phase.name)),
+        )
 
     return trained(setup, name, recipe, feed)
 
@@ -59,16 +66,29 @@ def estimator_errors(setup: Setup, name: str, *, constant: bool = False) -> Stag
     phase = setup.phase(registry.estimator(name, setup.scale_name).steps[-1].phase)
 
     def measure() -> Scores:
-        videos, sample = clean.value, _synthetic_samples(estimator.model, phase, clean.value, derive("estimator check"))
+        videos, sample = (
+            clean.value,
+            _synthetic_samples(estimator.model, phase, clean.value, derive("estimator check")),
+        )
         count = max(len(videos), min(_CHECK_CLIPS, 4 * phase.steps))
         with estimator.running(setup) as (module, _):
-            parts = [estimator.model.errors(module, [sample(i) for i in range(start, min(start + 16, count))]) for start in range(0, count, 16)]
-        groups = np.array([clips.in_turn(groups_of(len(videos)).tolist(), derive("estimator check"), i) for i in range(count)])
+            parts = [
+                estimator.model.errors(module, [sample(i) for i in range(start, min(start + 16, count))])
+                for start in range(0, count, 16)
+            ]
+        groups = np.array(
+            [clips.in_turn(groups_of(len(videos)).tolist(), derive("estimator check"), i) for i in range(count)]
+        )
         labels = {key: np.concatenate([part[key] for part in parts]).T for key in parts[0]}
-        return {key: mean_of(abs(true - (np.median(true) if constant else found)), groups, (0, 1)) for key, (true, found) in labels.items()}
+        return {
+            key: mean_of(abs(true - (np.median(true) if constant else found)), groups, (0, 1))
+            for key, (true, found) in labels.items()
+        }
 
     label = f"{'a constant guess' if constant else name} on {clean.label}"
-    return scores_stage(setup, label, {"estimator errors": 1, "constant": constant}, [estimator.weights, clean], measure)
+    return scores_stage(
+        setup, label, {"estimator errors": 1, "constant": constant}, [estimator.weights, clean], measure
+    )
 
 
 def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[Footage]) -> dict[str, list[Profile]]:
@@ -76,7 +96,9 @@ def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[
     with estimator.running(setup) as (module, _):
         for source in track(footage, "profiles", len(footage)):
             starts = sources.spread(range(0, max(source.length - _WINDOW, 0) + 1, _WINDOW), setup.scale.bank_windows)
-            frames = source.read([index for start in starts for index in range(start, min(start + _WINDOW, source.length))])
+            frames = source.read(
+                [index for start in starts for index in range(start, min(start + _WINDOW, source.length))]
+            )
             windows = (frames[start : start + _WINDOW] for start in range(0, len(frames), _WINDOW))
             # The stills of one scene may differ in size.
             stacks = (np.stack([frame for frame in window if frame.shape == window[0].shape]) for window in windows)
@@ -96,7 +118,9 @@ def bank_stage(setup: Setup, estimator_name: str, dark: Stage[list[Footage]]) ->
         return msgspec.json.decode((folder / "bank.json").read_bytes(), type=dict[str, list[Profile]])
 
     settings = {"version": 1, "sources": scale.bank_sources, "windows": scale.bank_windows}
-    return setup.cache.stage("profiles", f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], build, read)
+    return setup.cache.stage(
+        "profiles", f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], build, read
+    )
 
 
 @dataclass(frozen=True)
@@ -131,7 +155,12 @@ def darkening(setup: Setup, name: str, dark: DarkFootage, *, shrunk: bool, estim
     estimator = estimator or synthesizer.estimator
     bank = None if estimator is None else bank_stage(setup, estimator, dark.footage)
     measured_small = bank is not None and dark.shrunk
-    return Darkening(name, synthesizer, bank, min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0)
+    return Darkening(
+        name,
+        synthesizer,
+        bank,
+        min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0,
+    )
 
 
 def frozen_dark(setup: Setup, videos: Stage[Videos], side: int) -> Stage[Videos]:

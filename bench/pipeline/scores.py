@@ -20,7 +20,9 @@ def scores_stage(
     needs: Sequence[str] = (),
 ) -> Stage[Scores]:
     def build(folder: Path) -> None:
-        arrays: dict[str, Any] = {name: np.r_[score.value, score.bounds, score.left_out] for name, score in measure().items()}
+        arrays: dict[str, Any] = {
+            name: np.r_[score.value, score.bounds, score.left_out] for name, score in measure().items()
+        }
         np.savez(folder / "scores.npz", **arrays)
 
     def read(folder: Path) -> Scores:

@@ -12,6 +12,7 @@ import msgspec
 import platformdirs
 from msgspec import Meta, Struct
 
+from adapters import registry
 from adapters.errors import InputError, unknown
 from adapters.phases import Count, Phase, ScaleName
 from bench.data.catalogue import DATA_SETS, find_sets
@@ -34,13 +35,28 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     bank_sources: Count | None = None
     bank_windows: Count = 8  # profiles from each source
     realism_frames: Annotated[int, Meta(ge=2)] = 1354
-    scenes: tuple[Count, Count, Count] = (96, 32, 12)  # embedded: training videos, test videos, frames of each
+    scenes: tuple[Count, Count, Count] = (
+        96,
+        32,
+        12,
+    )  # embedded: training videos, test videos, frames of each
     vis_data: str | None = None  # the VIS data set, if not the first of ytvis_2019, davis and scenes
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 
 
 SCALES = {
-    "smoke": Scale(54, 4, 3, 5, test_pairs=2, pair_frames=1, bank_sources=3, bank_windows=1, realism_frames=4, scenes=(6, 3, 5)),
+    "smoke": Scale(
+        54,
+        4,
+        3,
+        5,
+        test_pairs=2,
+        pair_frames=1,
+        bank_sources=3,
+        bank_windows=1,
+        realism_frames=4,
+        scenes=(6, 3, 5),
+    ),
     "small": Scale(126, 200, 40, 36, test_pairs=16, pair_frames=4, bank_sources=48, bank_windows=2, realism_frames=64),
     "paper": Scale(360),
 }
@@ -50,6 +66,7 @@ PHASES = ("vdpnet", "den", "start", "video-start", "finetune", "tracker", "refin
 class _Config(Struct, forbid_unknown_fields=True):
     data: dict[str, str] = {}
     weights: dict[str, str] = {}
+    slurm: dict[str, Any] = {}
 
 
 def _read_config(path: Path) -> _Config:
@@ -92,10 +109,15 @@ class Setup:
     data: Mapping[str, Path] = field(default_factory=dict)
     weights: Mapping[str, Path] = field(default_factory=dict)
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    rows: Sequence[str] = ()  # only these, if any are named
+    slurm: Mapping[str, Any] = field(default_factory=dict)
     validation: bool = False  # score on a held-out part of the training data
     device: str | None = None
     seed: int = 0
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def wants(self, row: str) -> bool:
+        return not self.rows or row in self.rows
 
     def once(self, name: str, find: Callable[[], Found]) -> Found:
         """Read a data set once a run, however many rows and seeds ask for it."""
@@ -133,6 +155,7 @@ def make_setup(
     *,
     overrides: Sequence[str] = (),
     weights: Sequence[str] = (),
+    rows: Sequence[str] = (),
     validation: bool = False,
     device: str | None = None,
     seed: int = 0,
@@ -145,11 +168,23 @@ def make_setup(
         _check_device(str(device))
     data, cache = data or os.environ.get("BENCH_DATA"), cache or os.environ.get("BENCH_CACHE")
     config = _read_config(Path("bench.toml")) if Path("bench.toml").exists() else _Config()
-    sets = (find_sets(Path(data)) if data else {}) | {name: Path(place).expanduser() for name, place in config.data.items()}
+    sets = (find_sets(Path(data)) if data else {}) | {
+        name: Path(place).expanduser() for name, place in config.data.items()
+    }
     files = {name: Path(place).expanduser() for name, place in (config.weights | _pairs(weights, "--weights")).items()}
     for name, path in (sets | files).items():
         if not (path.is_dir() if name in sets else path.is_file()):
             raise InputError(f"{path}: no such {'folder' if name in sets else 'file'} (given for {name}).")
+    checkpoints = [
+        *registry.vis_models(scale),
+        *registry.OTHER_CHECKPOINTS,
+        *registry.start_checkpoints(scale),
+    ]
+    for name in _pairs(weights, "--weights").keys() - checkpoints:
+        raise unknown(f"{scale}-scale checkpoint", name, checkpoints)
+    every_scale = {name for own in SCALES for name in (*registry.vis_models(own), *registry.start_checkpoints(own))}
+    for name in config.weights.keys() - checkpoints - every_scale:
+        raise InputError(f"bench.toml: {unknown('checkpoint', name, checkpoints)}")
     changes = {key: _value(text) for key, text in _pairs(overrides, "--set").items()}
     known = [*Scale.__struct_fields__, *(key for key in Phase.__struct_fields__ if key != "name")]
     for key in changes:
@@ -159,4 +194,4 @@ def make_setup(
         if name not in known or (phase and name not in Phase.__struct_fields__):
             raise unknown("setting", name, known)
     root = Path(cache) if cache else platformdirs.user_cache_path("darkbench")
-    return Setup(scale_name, Cache(root), sets, files, changes, validation, device, seed)
+    return Setup(scale_name, Cache(root), sets, files, changes, rows, config.slurm, validation, device, seed)

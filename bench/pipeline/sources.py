@@ -62,7 +62,12 @@ def held_out(items: Sequence[Item], name: Callable[[Item], str], share: float = 
     if len(ranked) < 2:
         raise InputError(f"One scene ({ranked[0]}) cannot be split into a part to learn from and a part to test on.")
     chosen = set(ranked[: min(max(1, round(share * len(ranked))), _MOST_HELD_OUT)])
-    return Splits(*([item for item, scene in zip(items, scene_of, strict=True) if (scene in chosen) == side] for side in (False, True)))
+    return Splits(
+        *(
+            [item for item, scene in zip(items, scene_of, strict=True) if (scene in chosen) == side]
+            for side in (False, True)
+        )
+    )
 
 
 def _require(setup: Setup, names: Sequence[str], purpose: str) -> None:
@@ -73,9 +78,13 @@ def _require(setup: Setup, names: Sequence[str], purpose: str) -> None:
 
 def _sized(setup: Setup, train: Videos, test: Videos) -> Splits[Videos]:
     scale = setup.scale
-    parts = held_out(train.videos, lambda video: video.footage.name) if setup.validation else (train.videos, test.videos)
+    parts = (
+        held_out(train.videos, lambda video: video.footage.name) if setup.validation else (train.videos, test.videos)
+    )
     limits = zip(parts, (scale.train_videos, scale.test_videos), strict=True)
-    return Splits(*(Videos([video.first(scale.video_frames) for video in spread(*limit)], train.categories) for limit in limits))
+    return Splits(
+        *(Videos([video.first(scale.video_frames) for video in spread(*limit)], train.categories) for limit in limits)
+    )
 
 
 def read_vis_set(name: str, root: Path) -> Splits[Videos]:
@@ -94,7 +103,11 @@ def _embedded(setup: Setup) -> VisData:
         lambda folder: scenes.write_scenes(folder, *scale.scenes),
         lambda folder: _sized(setup, *read_vis_set("scenes", folder)),
     )
-    limits = {"validation": setup.validation, "videos": (scale.train_videos, scale.test_videos), "frames": scale.video_frames}
+    limits = {
+        "validation": setup.validation,
+        "videos": (scale.train_videos, scale.test_videos),
+        "frames": scale.video_frames,
+    }
     train = cache.view("data", "scenes, training", limits | {"name": "scenes/train"}, [made], lambda: made.value.train)
     test = cache.view("data", "scenes, test", limits | {"name": "scenes/test"}, [made], lambda: made.value.test)
     return VisData("scenes", train, test)
@@ -120,7 +133,10 @@ def _find_vis_data(setup: Setup) -> VisData:
                 raise
             say(f"{error} A stand-in serves.")
             continue
-        stages = checked_videos(setup.cache, f"{name}/train", train), checked_videos(setup.cache, f"{name}/test", test)
+        stages = (
+            checked_videos(setup.cache, f"{name}/train", train),
+            checked_videos(setup.cache, f"{name}/test", test),
+        )
         return VisData(name, *stages, labelled=any(video.tracks for video in test.videos))
     return _embedded(setup)
 
@@ -157,7 +173,9 @@ def refilmed(
 
     def read(folder: Path) -> Videos:
         listed = enumerate(videos.value.videos)
-        changed = [video._replace(footage=saved_frames(video.footage.name, folder / str(index))) for index, video in listed]
+        changed = [
+            video._replace(footage=saved_frames(video.footage.name, folder / str(index))) for index, video in listed
+        ]
         return Videos(changed, videos.value.categories)
 
     return setup.cache.stage("footage", label, settings | {"side": side}, [videos, *inputs], build, read)
@@ -176,7 +194,9 @@ def through_camera(setup: Setup, videos: Stage[Videos]) -> Stage[Videos]:
 
 
 def _footage_of(setup: Setup, videos: Stage[Videos]) -> Stage[list[Footage]]:
-    return setup.cache.view("frames", videos.label, {}, [videos], lambda: [video.footage for video in videos.value.videos])
+    return setup.cache.view(
+        "frames", videos.label, {}, [videos], lambda: [video.footage for video in videos.value.videos]
+    )
 
 
 def clean_footage(setup: Setup) -> Splits[Stage[list[Footage]]]:
@@ -193,7 +213,11 @@ def real_pair_sets(setup: Setup, names: Sequence[str]) -> dict[str, Splits[list[
     found: dict[str, Splits[list[Pair]]] = {}
     for name in (name for name in names if name in setup.data):
         root = setup.data[name]
-        found |= pairs.read_sdsd(root) if name == "sdsd" else {name: {"did": pairs.read_did, "lol": pairs.read_lol}[name](root)}
+        found |= (
+            pairs.read_sdsd(root)
+            if name == "sdsd"
+            else {name: {"did": pairs.read_did, "lol": pairs.read_lol}[name](root)}
+        )
     if setup.validation:
         return {name: held_out(splits.train, lambda pair: pair.dark.name) for name, splits in found.items()}
     return found
@@ -237,9 +261,17 @@ def real_dark_test(setup: Setup) -> DarkTest:
     data, scale = vis_data(setup), setup.scale
     if "lmot-s" not in setup.data or data.name != "ytvis_2019" or setup.validation:
         if not data.labelled:
-            raise InputError(f"{setup.data[data.name]}: its validation videos have no labels, and lmot-s is absent. Use --validation.")
+            raise InputError(
+                f"{setup.data[data.name]}: its validation videos have no labels, and lmot-s is absent. Use --validation."
+            )
         about = f"Stand-in for LMOT-S: {data.name} test videos through a simulated camera, with profiles from training videos through it."
-        return DarkTest(f"{data.name}-simulated", through_camera(setup, data.test), data.test, camera_footage(setup), about)
+        return DarkTest(
+            f"{data.name}-simulated",
+            through_camera(setup, data.test),
+            data.test,
+            camera_footage(setup),
+            about,
+        )
 
     def side(images: str) -> Stage[Videos]:
         whole = youtube_vis.read_split(setup.data["lmot-s"], "valid", images)
@@ -247,7 +279,9 @@ def real_dark_test(setup: Setup) -> DarkTest:
         return checked_videos(setup.cache, f"lmot-s/{images}", Videos(videos, data.train.value.categories))
 
     about = "LMOT-S as rebuilt by `bench data lmot-s`: real dark video with model-labelled masks."
-    return setup.once("lmot-s", lambda: DarkTest("lmot-s", side("valid"), side("valid_light"), pooled_dark(setup), about))
+    return setup.once(
+        "lmot-s", lambda: DarkTest("lmot-s", side("valid"), side("valid_light"), pooled_dark(setup), about)
+    )
 
 
 def pair_data(setup: Setup) -> list[PairData]:
@@ -263,8 +297,16 @@ def _find_pairs(setup: Setup) -> list[PairData]:
         return [
             PairData(
                 name,
-                checked_pairs(cache, f"{name}/train", [pair.first(scale.video_frames) for pair in spread(train, scale.train_videos)]),
-                checked_pairs(cache, f"{name}/test", [pair.first(scale.pair_frames) for pair in spread(test, scale.test_pairs)]),
+                checked_pairs(
+                    cache,
+                    f"{name}/train",
+                    [pair.first(scale.video_frames) for pair in spread(train, scale.train_videos)],
+                ),
+                checked_pairs(
+                    cache,
+                    f"{name}/test",
+                    [pair.first(scale.pair_frames) for pair in spread(test, scale.test_pairs)],
+                ),
             )
             for name, (train, test) in real.items()
         ]
@@ -274,7 +316,9 @@ def _find_pairs(setup: Setup) -> list[PairData]:
 
         def make() -> list[Pair]:
             both = zip(dark.value.videos, videos.value.videos, strict=True)
-            return spread([Pair(low.footage, at_side(high, scale.test_side)).first(frames) for low, high in both], count)
+            return spread(
+                [Pair(low.footage, at_side(high, scale.test_side)).first(frames) for low, high in both], count
+            )
 
         return cache.view("pairs", dark.label, {"count": count, "frames": frames}, [dark, videos], make)
 
@@ -284,16 +328,27 @@ def _find_pairs(setup: Setup) -> list[PairData]:
 
 
 def side_of(setup: Setup, paired: Stage[list[Pair]], side: str) -> Stage[list[Footage]]:
-    return setup.cache.view("frames", f"{paired.label}, {side}", {"side": side}, [paired], lambda: [getattr(pair, side) for pair in paired.value])
+    return setup.cache.view(
+        "frames",
+        f"{paired.label}, {side}",
+        {"side": side},
+        [paired],
+        lambda: [getattr(pair, side) for pair in paired.value],
+    )
 
 
 def unpaired_dark(setup: Setup) -> list[tuple[DarkFootage, Stage[list[Footage]]]]:
     """For each set of unpaired dark footage: the scenes to take profiles from, and the others to compare with."""
     _require(setup, ["real-lol-blur"], "Table 4")
-    readers = {"real-lol-blur": real_lol_blur.read_scenes} | ({} if setup.scale_name == "paper" else {"dark": scenes_under})
+    readers = {"real-lol-blur": real_lol_blur.read_scenes} | (
+        {} if setup.scale_name == "paper" else {"dark": scenes_under}
+    )
     found = []
     for name in (name for name in readers if name in setup.data):
         measured, compared = held_out(readers[name](setup.data[name]), lambda footage: footage.name, share=0.5)
-        stages = checked_footage(setup.cache, f"{name}/measured", measured), checked_footage(setup.cache, f"{name}/compared", compared)
+        stages = (
+            checked_footage(setup.cache, f"{name}/measured", measured),
+            checked_footage(setup.cache, f"{name}/compared", compared),
+        )
         found.append((DarkFootage(name, stages[0]), stages[1]))
     return found or [(camera_footage(setup), _footage_of(setup, through_camera(setup, vis_data(setup).test)))]

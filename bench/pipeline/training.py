@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from adapters.errors import InputError
 from adapters.phases import Phase
-from adapters.protocols import Learner, Recipe
+from adapters.protocols import Learner, Predictor, Recipe
 from bench import processes
 from bench.pipeline.cache import Notes, Stage, file_digest
 from bench.pipeline.setup import Setup
@@ -19,7 +19,8 @@ from bench.seeds import derive
 if TYPE_CHECKING:
     from torch.nn import Module
 
-Model = TypeVar("Model", bound=Learner[Any], covariant=True)
+Model = TypeVar("Model", bound=Learner[Any])
+Used = TypeVar("Used", bound=Predictor, covariant=True)
 
 WEIGHTS = "model.safetensors"
 
@@ -34,13 +35,14 @@ class Feed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Model]):
+class Trained(Generic[Used]):
     name: str
-    model: Model
+    model: Used
     weights: Stage[Path] | None  # None for a model that comes ready
     classes: Callable[[], int] = lambda: 0
     test_side: int | None = None
     imported: bool = False
+    parts: Mapping[str, Trained[Any]] = field(default_factory=dict)  # submodules that were trained apart
 
     @contextmanager
     def running(self, setup: Setup) -> Iterator[tuple[Module, dict[str, str]]]:
@@ -53,6 +55,9 @@ class Trained(Generic[Model]):
         module, device = self.model.build(self.classes()), loop.pick_device(setup.device)
         if self.weights is not None:
             module.load_state_dict(load_file(self.weights.value))
+        for path, part in self.parts.items():
+            if part.weights is not None:
+                module.get_submodule(path).load_state_dict(load_file(part.weights.value))
         with torch.no_grad(), loop.autocast(device, setup.scale.precision):
             yield loop.place(module, device).eval(), loop.conditions(device, setup.scale.precision)
 
@@ -69,16 +74,25 @@ def _save(module: Module, folder: Path) -> None:
 
 
 def _authors_file(setup: Setup, name: str) -> Stage[Path]:
-    if name not in setup.weights:
-        raise InputError(
-            f"This recipe starts from the authors' checkpoint {name!r}. Download it (see docs/weights.md) and pass "
-            f"--weights {name}=FILE, or name it under [weights] in bench.toml."
-        )
-    file = setup.weights[name]
-    return setup.cache.view("checkpoint", name, {"name": name, "sha256": file_digest(file)}, [], lambda: file)
+    file = setup.weights.get(name)
+
+    def read(_: Path) -> Path:
+        if file is None:
+            raise InputError(
+                f"This recipe starts from the authors' checkpoint {name!r}. Download it (see docs/paper-scale.md) and pass "
+                f"--weights {name}=FILE, or name it under [weights] in bench.toml."
+            )
+        return file
+
+    settings = {"name": name, "sha256": file and setup.once(f"digest of {name}", lambda: file_digest(file))}
+    return setup.cache.stage(
+        "checkpoint", name, settings, [], None, read, needs=[name if file else f"{name} (missing)"]
+    )
 
 
-def imported(setup: Setup, name: str, model: Model, classes: Callable[[], int], data: Stage[Any] | None) -> Trained[Model]:
+def imported(
+    setup: Setup, name: str, model: Model, classes: Callable[[], int], data: Stage[Any] | None
+) -> Trained[Model]:
     """The authors' own weights for a whole model, to be scored without training."""
     file = _authors_file(setup, name)
 
@@ -88,12 +102,23 @@ def imported(setup: Setup, name: str, model: Model, classes: Callable[[], int], 
         _save(module, folder)
         return {"start": f"the authors' checkpoint {name}, not trained further"}
 
-    stage = setup.cache.stage("import", name, {"version": 1, "model": describe(model)}, [file, data], build, lambda folder: folder / WEIGHTS)
+    stage = setup.cache.stage(
+        "import",
+        name,
+        {"version": 1, "model": describe(model)},
+        [file, data],
+        build,
+        lambda folder: folder / WEIGHTS,
+    )
     return Trained(name, model, stage, classes, imported=True)
 
 
 def trained(
-    setup: Setup, name: str, recipe: Recipe[Model], feed: Callable[[Model, Phase], Feed], classes: Callable[[], int] = lambda: 0
+    setup: Setup,
+    name: str,
+    recipe: Recipe[Model],
+    feed: Callable[[Model, Phase], Feed],
+    classes: Callable[[], int] = lambda: 0,
 ) -> Trained[Model]:
     start = None if recipe.checkpoint is None else _authors_file(setup, recipe.checkpoint)
     for step in recipe.steps:
@@ -103,7 +128,13 @@ def trained(
 
 
 def _phase_stage(
-    setup: Setup, name: str, model: Learner[Any], phase: Phase, feed: Feed, start: Stage[Path] | None, classes: Callable[[], int]
+    setup: Setup,
+    name: str,
+    model: Learner[Any],
+    phase: Phase,
+    feed: Feed,
+    start: Stage[Path] | None,
+    classes: Callable[[], int],
 ) -> Stage[Path]:
     def build(folder: Path) -> Notes:
         import torch
@@ -123,7 +154,16 @@ def _phase_stage(
             module.load_state_dict(module.state_dict() | load_file(start.value))
             origin = start.label
         resume, device = folder / "resume.pt", loop.pick_device(setup.device)
-        notes = loop.train(model, module, phase, feed.sampler(), seed=setup.seed, device=device, precision=setup.scale.precision, resume=resume)
+        notes = loop.train(
+            model,
+            module,
+            phase,
+            feed.sampler(),
+            seed=setup.seed,
+            device=device,
+            precision=setup.scale.precision,
+            resume=resume,
+        )
         if processes.is_main():
             _save(module, folder)
             resume.unlink(missing_ok=True)
@@ -139,4 +179,13 @@ def _phase_stage(
     }
     label = f"{name if phase.dark else name.removesuffix('+elvis')}, {phase.name} on {feed.label}"
     needs = [model.pretrained] if start is None and model.pretrained else []
-    return setup.cache.stage("train", label, settings, [start, *feed.inputs], build, lambda folder: folder / WEIGHTS, together=True, needs=needs)
+    return setup.cache.stage(
+        "train",
+        label,
+        settings,
+        [start, *feed.inputs],
+        build,
+        lambda folder: folder / WEIGHTS,
+        together=True,
+        needs=needs,
+    )

@@ -10,13 +10,14 @@ import msgspec
 import numpy as np
 
 from adapters import registry
+from adapters.enhance_first import EnhanceFirst
 from adapters.phases import Phase
 from adapters.protocols import Track, VisModel, VisSample
 from bench import processes
-from bench.data import masks
-from bench.data.types import Videos
+from bench.data import coco, masks
+from bench.data.types import Pair, Videos
 from bench.media.images import Size
-from bench.pipeline import clips, sources
+from bench.pipeline import clips, enhance, profiles, sources
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.scores import scores_stage
@@ -31,7 +32,9 @@ from bench.seeds import derive, rng_for
 TRACKS_KEPT = 10
 
 
-def samples(videos: Videos, stills: Videos | None, phase: Phase, darkening: Darkening | None, seed: int) -> Callable[[int], VisSample]:
+def samples(
+    videos: Videos, stills: Videos | None, phase: Phase, darkening: Darkening | None, seed: int
+) -> Callable[[int], VisSample]:
     """The clips and their geometry follow from the seed alone, so every row sees the same ones."""
     label_of = {category.id: label for label, category in enumerate(videos.categories)}
 
@@ -41,7 +44,12 @@ def samples(videos: Videos, stills: Videos | None, phase: Phase, darkening: Dark
         video = clips.in_turn((stills if stills and still else videos).videos, seed, index)
         clean, shapes, shown = clips.labelled_clip(video, phase, rng, still=still)
         frames = clean if darkening is None else darkening.apply(clean, rng_for(seed, "dark", index))
-        return VisSample(frames, clean, shapes, np.array([label_of[video.tracks[slot].category_id] for slot in shown], np.int64))
+        return VisSample(
+            frames,
+            clean,
+            shapes,
+            np.array([label_of[video.tracks[slot].category_id] for slot in shown], np.int64),
+        )
 
     return sample
 
@@ -51,7 +59,10 @@ def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_o
     recipe, train = registry.vis_model(name, setup.scale_name), sources.vis_data(setup).train
 
     def feed(model: VisModel, phase: Phase) -> Feed:
-        used, stills = darkening if phase.dark else None, sources.coco_stills(setup) if phase.stills_share else None
+        used, stills = (
+            darkening if phase.dark else None,
+            sources.coco_stills(setup) if phase.stills_share else None,
+        )
         return Feed(
             f"{train.label}, {f'darkened by {used.name}' if used else 'clean'}",
             used.settings if used else {},
@@ -71,9 +82,50 @@ def authors_vis(setup: Setup, name: str, file_name: str | None = None) -> Traine
     return replace(model, test_side=recipe.test_side)
 
 
+def ready_vis(setup: Setup, name: str) -> Trained[Any] | None:
+    """A model that knows COCO's classes, answering in the data set's; None where there is no map between them."""
+    data, model = sources.vis_data(setup), registry.ready_model(name, setup.scale_name)
+    if data.name == "davis":  # whatever it finds is an object
+        return Trained(name, model.relabelled(dict.fromkeys(range(coco.CLASSES), 0)), None)
+    if data.name != "ytvis_2019":
+        return None
+    ids = [category.id for category in data.train.value.categories]
+    labels = {
+        own: ids.index(theirs)
+        for own, theirs in coco.TO_YOUTUBE_VIS_2019.items()
+        if theirs in ids and own not in coco.TRAINING_ONLY
+    }
+    return Trained(name, model.relabelled(labels), None)
+
+
+def enhance_first(setup: Setup, name: str, dark: sources.DarkFootage, segmenter: Trained[Any]) -> Trained[EnhanceFirst]:
+    """The enhancer learns from the VIS training videos, darkened just as they are for the dark-trained models."""
+    train, side = sources.vis_data(setup).train, setup.scale.test_side
+
+    def bright_only() -> list[Pair]:
+        return [Pair(footage := sources.at_side(video, side), footage) for video in train.value.videos]
+
+    pairs = setup.cache.view("pairs", train.label, {"side": side}, [train], bright_only)
+    enhancer = enhance.trained_enhancer(setup, pairs, profiles.darkening(setup, "ours", dark, shrunk=True))
+    parts = {"enhancer": enhancer, "segmenter": segmenter}
+    return Trained(
+        name,
+        EnhanceFirst(enhancer.model, segmenter.model),
+        None,
+        segmenter.classes,
+        segmenter.test_side,
+        parts=parts,
+    )
+
+
 def result_entries(tracks: Sequence[Track], video_id: Id, size: Size, category_ids: Sequence[Id]) -> list[FoundTrack]:
     return [
-        FoundTrack(video_id, category_ids[found.label], found.score, [masks.from_counts(counts, size) for counts in found.masks])
+        FoundTrack(
+            video_id,
+            category_ids[found.label],
+            found.score,
+            [masks.from_counts(counts, size) for counts in found.masks],
+        )
         for found in tracks
     ]
 
@@ -98,7 +150,16 @@ def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: in
     if model.weights is None:
         settings["model"] = describe(model.model)
     label = f"{model.name} on {test.label}"
-    return setup.cache.stage("predict", label, settings, [model.weights, test], build, lambda folder: folder / "results.json", together=True)
+    return setup.cache.stage(
+        "predict",
+        label,
+        settings,
+        [model.weights, *(part.weights for part in model.parts.values()), test],
+        build,
+        lambda folder: folder / "results.json",
+        together=True,
+        needs=getattr(model.model, "needs", ()),
+    )
 
 
 def vis_scores(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Scores]:

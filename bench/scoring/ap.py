@@ -99,7 +99,17 @@ def match(problem: Problem, order: Ints, ignored: Flags, outside: Flags, thresho
     truths, guesses = problem.truths, problem.guesses
     outcomes = np.tile(np.where(outside[order], IGNORED, FALSE).astype(np.int8), (len(thresholds), 1))
     pairs = pairs_of(truths.unit, guesses.unit, problem.units)
-    taken = _match(order, guesses.label, *pairs, problem.overlaps, truths.label, truths.crowd, ignored, thresholds, outcomes)
+    taken = _match(
+        order,
+        guesses.label,
+        *pairs,
+        problem.overlaps,
+        truths.label,
+        truths.crowd,
+        ignored,
+        thresholds,
+        outcomes,
+    )
     return outcomes, taken
 
 
@@ -129,7 +139,11 @@ def _match(
                 if taken[level, truth] and not crowd[truth]:
                     continue
                 # A counted truth beats any ignored one. Among equals the later wins, as in the official code.
-                if best < 0 or ignored[best] > ignored[truth] or (ignored[best] == ignored[truth] and overlap >= best_overlap):
+                if (
+                    best < 0
+                    or ignored[best] > ignored[truth]
+                    or (ignored[best] == ignored[truth] and overlap >= best_overlap)
+                ):
                     best, best_overlap = truth, overlap
             if not reached:
                 break

@@ -47,7 +47,10 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     shape: Any = coco.ImageTruth
     truth = coco.read_json(path, shape[coco.with_flags(coco.TrueBox, fields)], "det", results=False)
     entries = coco.require_annotations(path, truth.annotations)
-    images, classes = coco.index_by_id(path, truth.images, "image"), coco.index_by_id(path, truth.categories, "category")
+    images, classes = (
+        coco.index_by_id(path, truth.images, "image"),
+        coco.index_by_id(path, truth.categories, "category"),
+    )
     unit, label = coco.places(path, entries, "image", images), coco.places(path, entries, "category", classes)
     order, boxes = np.argsort(unit, kind="stable"), _boxes(path, entries)
     stated = np.array([entry.area for entry in entries], np.float64)
@@ -64,7 +67,9 @@ def _units(truth: BoxTruth, path: Path, found: Sequence[coco.FoundBox]) -> Ints:
     if not found or len(by_name) < len(truth.images) or not all(entry.file_name for entry in found):
         return coco.places(path, found, "image", truth.image_index)
     if strangers := dict.fromkeys(entry.file_name for entry in found if entry.file_name not in by_name):
-        raise InputError(f"{path}: these files are not among the ground truth's: {some(strangers)}. Is it another split?")
+        raise InputError(
+            f"{path}: these files are not among the ground truth's: {some(strangers)}. Is it another split?"
+        )
     return np.array([by_name[str(entry.file_name)] for entry in found])
 
 

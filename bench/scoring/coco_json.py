@@ -135,7 +135,9 @@ def _any_json(path: Path, content: bytes) -> Any:
         text = error.doc.strip()
         if not text:
             raise InputError(f"{path}: the file is empty.") from None
-        if error.msg.startswith("Unterminated") or (text[0] in "[{" and not re.search(r"[]},]", error.doc[error.pos :])):
+        if error.msg.startswith("Unterminated") or (
+            text[0] in "[{" and not re.search(r"[]},]", error.doc[error.pos :])
+        ):
             raise InputError(f"{path}: the JSON is cut off, after {len(content):,} bytes.") from None
         raise InputError(f"{path}: not valid JSON ({error}).") from None
     except (ValueError, RecursionError) as error:
@@ -150,7 +152,11 @@ def _check_kind(path: Path, document: Any, task: Task, results: bool) -> None:
     found_task = task if task in tasks or document == [] else next(iter(tasks), None)
     if found_task is None or (found_task, found_results) == (task, results):
         return
-    hint = "Are the two files swapped? Ground truth comes first." if found_task == task else f"Use `bench score {found_task}`."
+    hint = (
+        "Are the two files swapped? Ground truth comes first."
+        if found_task == task
+        else f"Use `bench score {found_task}`."
+    )
     raise InputError(f"{path}: it holds {_KINDS[found_task, found_results]}, not {_KINDS[task, results]}. {hint}")
 
 
@@ -170,7 +176,9 @@ def with_flags(annotation: type[Struct], fields: Sequence[str]) -> type[Struct]:
     return msgspec.defstruct("Annotation", [(name, Any, None) for name in names], bases=(annotation,), rename=names)
 
 
-def slices_of(path: Path, annotations: Sequence[Any], fields: Sequence[str], asked: Sequence[str]) -> dict[str, NDArray[np.bool_]]:
+def slices_of(
+    path: Path, annotations: Sequence[Any], fields: Sequence[str], asked: Sequence[str]
+) -> dict[str, NDArray[np.bool_]]:
     slices = {}
     for index, field in enumerate(fields):
         values = [getattr(annotation, f"flag{index}", getattr(annotation, field, None)) for annotation in annotations]
@@ -180,7 +188,10 @@ def slices_of(path: Path, annotations: Sequence[Any], fields: Sequence[str], ask
             continue
         if odd := [value for value in values if value not in (None, 0, 1)]:
             raise InputError(f"{path}: the field {field!r} is not true or false; one annotation has {odd[0]!r}.")
-        name, members = "extreme" if field == "isextreme" else field, np.array([bool(value) for value in values])
+        name, members = (
+            "extreme" if field == "isextreme" else field,
+            np.array([bool(value) for value in values]),
+        )
         slices |= {name: members, f"non_{name}": ~members}
     return slices
 

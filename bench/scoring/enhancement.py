@@ -40,7 +40,9 @@ def matched(output: Frame, reference: Frame, matching: Matching | None) -> Frame
     return np.asarray(np.clip(np.rint(adjusted), 0, 255), np.uint8)
 
 
-def _frame_values(scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None, device: str | None) -> list[Floats]:
+def _frame_values(
+    scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None, device: str | None
+) -> list[Floats]:
     """For each scene, (frames, metrics)."""
     functions: dict[str, Callable[[Frame, Frame], float]] = {"PSNR": fidelity.psnr, "SSIM": fidelity.ssim}
     if "LPIPS" in metrics:
@@ -60,11 +62,15 @@ def _frame_values(scenes: Sequence[Scene], metrics: Sequence[str], matching: Mat
         if sizes[0] != sizes[1]:
             raise InputError(f"{names[1]} is {sizes[1]}, but its reference {names[0]} is {sizes[0]}.")
         if small := [metric for metric in metrics if min(reference.shape[:2]) < _SMALLEST[metric]]:
-            raise InputError(f"{names[0]}: at {sizes[0]} it is too small for {small[0]}, which needs {_SMALLEST[small[0]]} pixels a side.")
+            raise InputError(
+                f"{names[0]}: at {sizes[0]} it is too small for {small[0]}, which needs {_SMALLEST[small[0]]} pixels a side."
+            )
         output = matched(output, reference, matching)
         return [functions[metric](reference, output) for metric in metrics]
 
-    jobs = ((scene, index, *both) for scene in scenes for index, both in enumerate(zip(*map(lazily, scene), strict=False)))
+    jobs = (
+        (scene, index, *both) for scene in scenes for index, both in enumerate(zip(*map(lazily, scene), strict=False))
+    )
     lengths = [reference.length for reference, _ in scenes]
     # The network spreads over the cores by itself.
     done = map(measure, jobs) if "LPIPS" in metrics else in_parallel(measure, jobs)
@@ -75,7 +81,12 @@ def _frame_values(scenes: Sequence[Scene], metrics: Sequence[str], matching: Mat
     return np.split(values, np.cumsum(lengths)[:-1])
 
 
-def scene_scores(scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None = None, device: str | None = None) -> Scores:
+def scene_scores(
+    scenes: Sequence[Scene],
+    metrics: Sequence[str],
+    matching: Matching | None = None,
+    device: str | None = None,
+) -> Scores:
     """The mean over the frames of each scene, then over scenes."""
     values = _frame_values(scenes, metrics, matching, device)
     if len(scenes) > 1:
@@ -86,7 +97,9 @@ def scene_scores(scenes: Sequence[Scene], metrics: Sequence[str], matching: Matc
     return {metric: mean_of(units[:, column], groups, METRICS[metric]) for column, metric in enumerate(metrics)}
 
 
-def _matched_up(reference: dict[str, Any], output: dict[str, Any], where: tuple[Path, Path], what: str) -> list[tuple[Any, Any]]:
+def _matched_up(
+    reference: dict[str, Any], output: dict[str, Any], where: tuple[Path, Path], what: str
+) -> list[tuple[Any, Any]]:
     if reference.keys() != output.keys():
         lonely = [
             f"only in {root}: {some(name for name in own if name not in other)}"
@@ -122,14 +135,20 @@ def pair_up(reference: Path, output: Path) -> list[Scene]:
     if len(references) == len(outputs) == 1:
         scene = _pair_frames(references[0], outputs[0])
         if references[0].name == "." and not scene[1].is_video:
-            return [(Footage(a.name, (a,)), Footage(b.name, (b,))) for a, b in zip(scene[0].files, scene[1].files, strict=True)]
+            return [
+                (Footage(a.name, (a,)), Footage(b.name, (b,)))
+                for a, b in zip(scene[0].files, scene[1].files, strict=True)
+            ]
         return [scene]
     named = [
-        {(str(Path(own.name).with_suffix("")) if own.is_video else own.name).lower(): own for own in side} for side in (references, outputs)
+        {(str(Path(own.name).with_suffix("")) if own.is_video else own.name).lower(): own for own in side}
+        for side in (references, outputs)
     ]
     if (len(named[0]), len(named[1])) != (len(references), len(outputs)):
         raise InputError(f"{reference} or {output} holds two videos or folders of the same name; keep one.")
-    return [_pair_frames(*scene) for scene in _matched_up(named[0], named[1], (reference, output), "videos and folders")]
+    return [
+        _pair_frames(*scene) for scene in _matched_up(named[0], named[1], (reference, output), "videos and folders")
+    ]
 
 
 def score_enhance(

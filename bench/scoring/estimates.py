@@ -24,7 +24,8 @@ class Estimate(NamedTuple):
     bounds: Interval = (-math.inf, math.inf)
 
     def minus(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.left_out - other.left_out)
+        paired = len(self.left_out) == len(other.left_out)
+        return Estimate(self.value - other.value, self.left_out - other.left_out if paired else np.empty(0))
 
     def variance(self) -> float:
         count = len(self.left_out)
@@ -52,7 +53,9 @@ def groups_of(units: int, most: int = MAX_GROUPS) -> NDArray[np.int64]:
     return np.arange(units) % most
 
 
-def mean_of(values: ArrayLike, groups: NDArray[np.int64] | None = None, bounds: Interval = (-math.inf, math.inf)) -> Estimate:
+def mean_of(
+    values: ArrayLike, groups: NDArray[np.int64] | None = None, bounds: Interval = (-math.inf, math.inf)
+) -> Estimate:
     numbers = np.asarray(values, np.float64)
     groups = groups_of(len(numbers)) if groups is None else groups
     others = len(numbers) - np.bincount(groups)
@@ -62,7 +65,11 @@ def mean_of(values: ArrayLike, groups: NDArray[np.int64] | None = None, bounds: 
 
 def over_seeds(runs: Sequence[Estimate]) -> Estimate:
     """The mean of several trainings, with the uncertainty that comes from the test set."""
-    return Estimate(float(np.mean([run.value for run in runs])), np.mean([run.left_out for run in runs], axis=0), runs[0].bounds)
+    return Estimate(
+        float(np.mean([run.value for run in runs])),
+        np.mean([run.left_out for run in runs], axis=0),
+        runs[0].bounds,
+    )
 
 
 def paired_interval(first: Sequence[Estimate], second: Sequence[Estimate]) -> Interval | None:

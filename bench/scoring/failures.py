@@ -61,7 +61,10 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
         "duplicate": (own >= MATCH, -1),
         "class": (other >= MATCH, other_target),
         "identity": (framewise[order] >= MATCH, own_target),
-        "mask" if videos else "box": (np.maximum(own, other) >= _NEAR, np.where(own >= _NEAR, own_target, -1)),
+        "mask" if videos else "box": (
+            np.maximum(own, other) >= _NEAR,
+            np.where(own >= _NEAR, own_target, -1),
+        ),
         "background": (np.ones(len(order), bool), -1),
     }
     if not videos:
@@ -85,7 +88,14 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
         hopeful = hopeful[np.argsort(-guesses.score[order[hopeful]], kind="stable")]
         winners = hopeful[np.unique(target[hopeful], return_index=True)[1]]
         mended, relabelled = np.where(members, IGNORED, outcome).astype(np.int8), labels.copy()
-        mended[winners], relabelled[winners], missed[target[winners]] = TRUE, truths.label[target[winners]], False
+        mended[winners], relabelled[winners], missed[target[winners]] = (
+            TRUE,
+            truths.label[target[winners]],
+            False,
+        )
         lost[kind], counts[kind] = ap50(relabelled, mended, ~truths.crowd).minus(before), int(members.sum())
-    lost["missed"], counts["missed"] = ap50(labels, outcome, ~truths.crowd & ~missed).minus(before), int(missed.sum())
+    lost["missed"], counts["missed"] = (
+        ap50(labels, outcome, ~truths.crowd & ~missed).minus(before),
+        int(missed.sum()),
+    )
     return Failures({kind: gain._replace(bounds=ap.PERCENT) for kind, gain in lost.items()}, counts, switches)

@@ -46,7 +46,10 @@ def _ssim_sum(x: Frame, y: Frame) -> float:
             a, b = x[row, start:], y[row, start:]
             s, d, ss, dd = moments[0], moments[1], moments[2], moments[3]
             for i in range(count + _MARGIN):
-                plus, minus = np.float64(np.int32(a[i]) + np.int32(b[i])), np.float64(np.int32(a[i]) - np.int32(b[i]))
+                plus, minus = (
+                    np.float64(np.int32(a[i]) + np.int32(b[i])),
+                    np.float64(np.int32(a[i]) - np.int32(b[i])),
+                )
                 s[i], d[i], ss[i], dd[i] = plus, minus, plus * plus, minus * minus
             slot = row % WINDOW
             for k in range(4):

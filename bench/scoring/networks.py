@@ -16,7 +16,14 @@ from torch.nn import functional as F
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
-from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
+from adapters.weights import (
+    DINOV2_SMALL,
+    VGG16,
+    WeightsUnavailable,
+    hub_folder,
+    hub_tensors,
+    quiet_transformers,
+)
 from bench.scoring.estimates import Floats
 
 _BATCH = 16
@@ -94,7 +101,9 @@ def inception(file: Path | None = None, device_name: str | None = None) -> Calla
     except Exception as error:
         if file is not None:
             raise InputError(f"{file}: not pytorch-fid's Inception weights ({type(error).__name__}).") from None
-        raise WeightsUnavailable("pytorch-fid's Inception weights could not be downloaded; give a local copy") from error
+        raise WeightsUnavailable(
+            "pytorch-fid's Inception weights could not be downloaded; give a local copy"
+        ) from error
 
     def prepared(frame: Frame) -> Tensor:
         return F.interpolate(_unit_image(frame, device), (299, 299), mode="bilinear")

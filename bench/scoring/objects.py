@@ -28,7 +28,15 @@ def score_vis(
     true/false fields of the annotations, and `errors` adds what each kind of mistake costs.
     """
     truth = tracks.read_truth(Path(gt), [slice_by] if isinstance(slice_by, str) else slice_by)
-    return _report(lambda path: tracks.read_problem(truth, path, per_frame=errors), "videos", results, against, cap, keep, errors)
+    return _report(
+        lambda path: tracks.read_problem(truth, path, per_frame=errors),
+        "videos",
+        results,
+        against,
+        cap,
+        keep,
+        errors,
+    )
 
 
 def score_det(
@@ -54,7 +62,9 @@ def track_scores(gt: Path, results: Path) -> Scores:
 def _details(evaluation: ap.Evaluation, other: ap.Evaluation | None) -> dict[str, Any]:
     details = summary(evaluation.scores)
     if other is not None:
-        details["difference"] = summary({name: score.minus(other.scores[name]) for name, score in evaluation.scores.items()})
+        details["difference"] = summary(
+            {name: score.minus(other.scores[name]) for name, score in evaluation.scores.items()}
+        )
     curves = {name: [number(value) for value in curve] for name, curve in evaluation.curves.items()}
     return details | {
         "per_class": {name: summary(scores) for name, scores in evaluation.per_class.items()},
@@ -79,7 +89,10 @@ def _report(
     ranked_rival = rival and (rival, ap.rank(rival.guesses, cap, keep))
 
     def details(members: ap.Flags | None) -> dict[str, Any]:
-        return _details(ap.evaluate(problem, ranking, cap, members), ranked_rival and ap.evaluate(*ranked_rival, cap, members))
+        return _details(
+            ap.evaluate(problem, ranking, cap, members),
+            ranked_rival and ap.evaluate(*ranked_rival, cap, members),
+        )
 
     predictions = len(problem.guesses.unit)
     report = details(None) | {

@@ -140,7 +140,9 @@ def _from_list(text: Text, out: Edges) -> int:
 
 def intersections(guesses: Runs, truths: Runs, wanted: NDArray[np.bool_], height: int) -> Edges:
     """The shared pixels of each wanted pair in each frame: (guesses, truths, frames)."""
-    return _intersections(guesses.edges, guesses.bounds, truths.edges, truths.bounds, wanted, truths.areas.shape[1], height)
+    return _intersections(
+        guesses.edges, guesses.bounds, truths.edges, truths.bounds, wanted, truths.areas.shape[1], height
+    )
 
 
 @kernel

@@ -34,7 +34,9 @@ class VideoTruth(NamedTuple):
     slices: dict[str, np.ndarray]
 
 
-def _sorted_by_video(path: Path, tracks: Sequence[Any], videos: dict[coco.Id, int], classes: dict[coco.Id, int]) -> VideoFile:
+def _sorted_by_video(
+    path: Path, tracks: Sequence[Any], videos: dict[coco.Id, int], classes: dict[coco.Id, int]
+) -> VideoFile:
     unit, label = coco.places(path, tracks, "video", videos), coco.places(path, tracks, "category", classes)
     order = np.argsort(unit, kind="stable")
     return VideoFile(path, tracks, order, unit[order], label[order])
@@ -45,7 +47,10 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
     shape: Any = coco.VideoTruth
     truth = coco.read_json(path, shape[coco.with_flags(coco.TrueTrack, fields)], "vis", results=False)
     tracks = coco.require_annotations(path, truth.annotations)
-    videos, classes = coco.index_by_id(path, truth.videos, "video"), coco.index_by_id(path, truth.categories, "category")
+    videos, classes = (
+        coco.index_by_id(path, truth.videos, "video"),
+        coco.index_by_id(path, truth.categories, "category"),
+    )
     file = _sorted_by_video(path, tracks, videos, classes)
     slices = {name: members[file.order] for name, members in coco.slices_of(path, tracks, fields, slice_by).items()}
     in_order = sorted(truth.videos, key=lambda video: videos[video.id])
@@ -62,7 +67,11 @@ def runs_of(file: VideoFile, entries: Sequence[int], video: coco.Video, frames: 
     masks = [file.tracks[entry].segmentations for entry in entries]
     for entry, track in zip(entries, masks, strict=True):
         if len(track) != frames:
-            raise _fault(file, entry, f"it has {len(track)} frames, but the video has {frames}; use null where it is absent")
+            raise _fault(
+                file,
+                entry,
+                f"it has {len(track)} frames, but the video has {frames}; use null where it is absent",
+            )
     try:
         return read_runs(masks, frames, video.height, video.width)
     except BadMask as error:
@@ -90,7 +99,10 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
         true_entries, guess_entries = true.order[own_truths].tolist(), guessed.order[own_guesses].tolist()
         first = [true.tracks[entry] for entry in true_entries[:1]] + [found[entry] for entry in guess_entries[:1]]
         frames = video.length or len(video.file_names) or (len(first[0].segmentations) if first else 0)
-        truths, guesses = runs_of(true, true_entries, video, frames), runs_of(guessed, guess_entries, video, frames)
+        truths, guesses = (
+            runs_of(true, true_entries, video, frames),
+            runs_of(guessed, guess_entries, video, frames),
+        )
         wanted = (guessed.label[own_guesses, None] == true.label[own_truths]) | per_frame
         shared = intersections(guesses, truths, wanted, video.height)
         total = shared.sum(-1, dtype=np.int64)
@@ -107,4 +119,6 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
     crowd = np.array([bool(true.tracks[entry].iscrowd) for entry in true.order])
     truths = Truths(true.unit, true.label, true_areas, crowd, truth.slices)
     guesses = Guesses(guessed.unit, guessed.label, guess_areas, scores[guessed.order])
-    return Problem(len(truth.videos), truth.classes, truths, guesses, overlaps, SIZE_LIMITS), list(frames) if per_frame else []
+    return Problem(len(truth.videos), truth.classes, truths, guesses, overlaps, SIZE_LIMITS), list(
+        frames
+    ) if per_frame else []

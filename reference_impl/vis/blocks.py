@@ -93,12 +93,8 @@ class Decoder(nn.Module):
     def __init__(self, layers: int, width: int, heads: int, hidden: int) -> None:
         super().__init__()
         self.depth = layers
-        self.transformer_cross_attention_layers = nn.ModuleList(
-            CrossAttention(width, heads) for _ in range(layers)
-        )
-        self.transformer_self_attention_layers = nn.ModuleList(
-            SelfAttention(width, heads) for _ in range(layers)
-        )
+        self.transformer_cross_attention_layers = nn.ModuleList(CrossAttention(width, heads) for _ in range(layers))
+        self.transformer_self_attention_layers = nn.ModuleList(SelfAttention(width, heads) for _ in range(layers))
         self.transformer_ffn_layers = nn.ModuleList(FeedForward(width, hidden) for _ in range(layers))
         self.decoder_norm = nn.LayerNorm(width)
 

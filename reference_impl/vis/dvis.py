@@ -71,7 +71,9 @@ class ReferringTracker(Decoder):
             previous = identities if stored is None else stored
             starts, orders = zip(
                 *(
-                    _noised(content) if last is not None and noise and torch.rand(()) < noise else _aligned(*pair, content)
+                    _noised(content)
+                    if last is not None and noise and torch.rand(()) < noise
+                    else _aligned(*pair, content)
                     for *pair, content in zip(previous, identities, contents, strict=True)
                 ),
                 strict=True,
@@ -132,7 +134,10 @@ class Dvis(ContrastiveSegmenter):
     def track_video(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One video's last-layer outputs, class scores and mask embeddings."""
         outputs = states.new_empty(*states.shape[:2], 2 * self.size.width, dtype=torch.float32)
-        embeddings, total = torch.empty_like(states, dtype=torch.float32), states.new_zeros((), dtype=torch.float32)
+        embeddings, total = (
+            torch.empty_like(states, dtype=torch.float32),
+            states.new_zeros((), dtype=torch.float32),
+        )
         frames = (self.tracker_inputs(frame[None]) for frame in states)
         for index, tracked in enumerate(self.tracker.follow(frames, noise=0.0)):
             outputs[index] = tracked.outputs[-1, 0]

@@ -1,0 +1,31 @@
+# `make run` and `make test` set everything up in .venv. Pass more options as in: make run ARGS="--scale smoke"
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch==2.14.1 torchvision==0.29.1
+BIN = $(VENV)/bin
+
+.PHONY: install run test lint benchmarks
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps "trackeval>=1.3,<2"
+	touch $@
+
+run: install
+	$(BIN)/bench run table1 table3 table5 $(ARGS)
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: install
+	$(BIN)/pytest tests/benchmarks -o addopts=--import-mode=importlib --benchmark-quiet $(ARGS)

@@ -1,0 +1,88 @@
+"""`bench data`: checking a data folder, and building LMOT-S."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from bench.cli.options import Json, print_json
+
+app = App(name="data", help="Check a data folder, or build LMOT-S.")
+
+Data = Annotated[Path | None, Parameter(help="A folder of data sets (or BENCH_DATA).")]
+
+
+@app.command
+def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -> int:
+    """Report what is found, what is missing, and any overlap between training and test content.
+
+    Args:
+        cache: Where the result of reading each file is kept (or BENCH_CACHE).
+    """
+    from bench import data_check
+    from bench.pipeline.setup import make_setup
+    from bench.reports.grids import Grid, print_grids
+
+    report = data_check.check(make_setup(data=data, cache=cache))
+    if json:
+        print_json(report)
+    else:
+        rows = []
+        for own in report["sets"]:
+            parts = "; ".join(
+                f"{part}: {count['scenes']:,} scenes, {count['frames']:,} frames"
+                for part, count in own["parts"].items()
+            )
+            rows.append([own["name"], own["status"], f"{parts}. {own['note']}" if parts else own["note"]])
+        notes = [
+            f"Overlap: {own['test']} looks like {own['train']} ({own['similarity']})." for own in report["overlaps"]
+        ]
+        print_grids(
+            [
+                Grid(
+                    "Data sets",
+                    ["set", "status", "details"],
+                    rows,
+                    notes or ["No test scene looks like a training scene."],
+                )
+            ]
+        )
+    return 2 * any(own["status"] == "broken" for own in report["sets"])
+
+
+@app.command(name="lmot-s")
+def lmot_s(
+    data: Data = None,
+    *,
+    output: Path | None = None,
+    sam: str = "facebook/sam-vit-base",
+    clip_frames: int = 55,
+    device: str | None = None,
+    json: Json = False,
+) -> None:
+    """Build LMOT-S from LMOT's validation set. A stopped build goes on where it was.
+
+    Args:
+        output: By default lmot-s beside lmot.
+        sam: A SAM model on the Hugging Face hub, or a folder that holds one.
+        clip_frames: The length of each clip.
+        device: By default a GPU, if there is one.
+    """
+    from adapters.sam import box_segmenter
+    from bench.data.catalogue import missing
+    from bench.data.lmot_s import build
+    from bench.pipeline.setup import make_setup
+
+    sets = make_setup(data=data, device=device).data
+    if "lmot" not in sets:
+        raise missing("lmot", "LMOT-S")
+    done = build(
+        sets["lmot"],
+        output or sets["lmot"].with_name("lmot-s"),
+        sam,
+        clip_frames,
+        lambda: box_segmenter(sam, device),
+    )
+    print_json(done) if json else print(
+        f"Wrote {done['output']}: {done['clips']} clips with {done['tracks']} model-labelled mask tracks."
+    )

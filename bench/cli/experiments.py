@@ -1,0 +1,138 @@
+"""`bench run`, `compare`, `leaderboard` and `list`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from bench.cli.options import DEFAULT_OUTPUT, DEFAULT_TRAINING, Json, Names, Output, Training, print_json
+
+
+@Parameter(name="*", group="Run")
+@dataclass(frozen=True)
+class Run:
+    out: Annotated[Path, Parameter(help="Where results/ and leaderboards/ go.")] = Path()
+    seed: Annotated[int, Parameter(help="The first seed.")] = 0
+    seeds: Annotated[int, Parameter(help="How many times to train each row. Naming a winner takes 3.")] = 1
+    validation: Annotated[bool, Parameter(help="Test on a fixed hold-out of the training data.")] = False
+    executor: Annotated[Literal["here", "slurm", "local"], Parameter(help="slurm and local run stages as jobs.")] = (
+        "here"
+    )
+    dry_run: Annotated[bool, Parameter(help="List the stages and what they need; train nothing.")] = False
+
+
+_DEFAULT_RUN = Run()
+
+
+def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, training: Training, output: Output) -> int:
+    from bench import processes
+    from bench.experiments import api
+    from bench.reports import tables
+    from bench.reports.grids import Grid, print_grids
+    from bench.reports.leaderboards import by_comparison
+
+    options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
+    request = api.Request(names, synthesizers, how.seeds, options)
+    document: Any
+    if how.dry_run:
+        document, status = api.dry_run(request), 0
+        states = {None: "", True: "cached", False: "to do"}
+        lines = [[own["stage"], states[own["cached"]], own["label"], ", ".join(own["weights"])] for own in document]
+        grids = [Grid("Stages", ["stage", "state", "what", "weights needed"], lines)]
+    else:
+        outcome = api.carry_out(request, how.out, how.executor)
+        groups, status = by_comparison(outcome.records), int(bool(outcome.failures))
+        document, grids = [tables.as_json(group) for group in groups], []
+        for group, following in zip(groups, [*groups[1:], None], strict=False):
+            last_of_table = following is None or following[0].table != group[0].table
+            grids += [
+                tables.measured_grid(group),
+                *(tables.reported_grids(group[0].table) if last_of_table else []),
+            ]
+    if processes.is_main():
+        print_json(document) if output.is_json else print_grids(grids, output.format)
+    return status
+
+
+def run(
+    *names: str,
+    rows: Names = (),
+    how: Run = _DEFAULT_RUN,
+    training: Training = DEFAULT_TRAINING,
+    output: Output = DEFAULT_OUTPUT,
+) -> int:
+    """Train, score and print experiments.
+
+    Args:
+        names: Experiments, such as table1 table3 table5. `bench list` shows all.
+        rows: Only these rows. In Tables 1 and 2, any VIS model may be named.
+    """
+    return _carry_out(names, (), rows, how, training, output)
+
+
+def compare(
+    *,
+    synth: Names = ("lv", "cui", "lin", "ours"),
+    how: Run = _DEFAULT_RUN,
+    training: Training = DEFAULT_TRAINING,
+    output: Output = DEFAULT_OUTPUT,
+) -> int:
+    """Compare synthesizers: realism, what models trained on them score, and speed.
+
+    Args:
+        synth: The synthesizers; by default lv cui lin ours.
+    """
+    return _carry_out((), synth, (), how, training, output)
+
+
+def leaderboard(*, out: Path = Path(), check: bool = False, json: Json = False) -> int:
+    """Rewrite leaderboards/ from results/.
+
+    Args:
+        out: The folder that holds both.
+        check: Write nothing, and exit with 1 if a page is out of date.
+    """
+    from bench.reports.leaderboards import stale_pages, write_leaderboards
+
+    changed = [str(path) for path in (stale_pages(out) if check else write_leaderboards(out))]
+    if json:
+        print_json({"stale" if check else "written": changed})
+    else:
+        print(
+            f"{'Out of date' if check else 'Rewrote'}: {', '.join(changed)}"
+            if changed
+            else "The leaderboards are current."
+        )
+    return int(check and bool(changed))
+
+
+def list_names(*, json: Json = False) -> None:
+    """List the experiments, synthesizers, models and data sets."""
+    from adapters import registry
+    from bench.data.catalogue import DATA_SETS
+    from bench.experiments.names import EXPERIMENTS
+
+    models = {
+        name: entry.summary
+        for name, entry in (registry.READY_MODELS | registry.ENHANCERS | registry.ESTIMATORS).items()
+    }
+    for scale in ("small", "paper", "smoke"):
+        models |= {name: f"{entry.summary} ({scale} scale)" for name, entry in registry.vis_models(scale).items()}
+    listing = {
+        "experiments": EXPERIMENTS,
+        "synthesizers": {name: entry.summary for name, entry in registry.SYNTHESIZERS.items()},
+        "models": models,
+        "data_sets": {"scenes": "the embedded data, generated on first use"}
+        | {name: own.holds for name, own in DATA_SETS.items()},
+    }
+    if json:
+        print_json(listing)
+        return
+    for title, names in listing.items():
+        print(
+            title.replace("_", " ").capitalize(),
+            *(f"  {name:26}{summary}" for name, summary in names.items()),
+            "",
+            sep="\n",
+        )

@@ -1,0 +1,55 @@
+"""The `bench` command."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from adapters.errors import InputError
+from bench.cli import data, experiments, footage, score
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("darkbench")
+
+
+app = App(
+    name="bench",
+    help="darkbench: the benchmark and evaluation harness for vision in the dark.",
+    help_format="plaintext",
+    version=_version,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for command in (
+    experiments.run,
+    experiments.compare,
+    experiments.leaderboard,
+    footage.synth,
+    footage.profile,
+    footage.predict,
+):
+    app.command(command)
+app.command(experiments.list_names, name="list")
+app.command(score.app)
+app.command(data.app)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a failed run or check, 2 bad input."""
+    try:
+        status: int | None = app(arguments, exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 0
+    except (OSError, ArithmeticError, RuntimeError) as error:
+        print(f"Failed: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from what is finished.", file=sys.stderr)
+        return 130
+    return status or 0

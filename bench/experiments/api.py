@@ -1,0 +1,158 @@
+"""Running experiments: the one path behind `bench run`, `bench compare` and their Python functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from adapters import registry
+from adapters.errors import InputError, unknown
+from bench import processes
+from bench.experiments import runner, synthesis_tables, vis_tables
+from bench.experiments.records import Record, read_records
+from bench.files import StrPath
+from bench.pipeline.cache import Stage, with_ancestors
+from bench.pipeline.setup import Setup, make_setup
+from bench.reports.leaderboards import by_comparison, write_leaderboards
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Executor = Literal["here", "slurm", "local"]
+
+_TABLES: dict[str, runner.Declare] = {
+    "table1": vis_tables.table1,
+    "table2": vis_tables.table2,
+    "table3": vis_tables.table3,
+    "table4": synthesis_tables.table4,
+    "table5": synthesis_tables.table5,
+    "tableS1": vis_tables.table_s1,
+    "tableS2": vis_tables.table_s2,
+    "tableS3": synthesis_tables.table_s3,
+    "estimators": synthesis_tables.estimators,
+    "ready": vis_tables.ready,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for, as plain values that can travel to another machine."""
+
+    experiments: Sequence[str]
+    synthesizers: Sequence[str]  # to compare
+    seeds: int
+    options: Mapping[str, Any]  # for make_setup
+
+    def plan(self) -> tuple[Setup, list[runner.Planned]]:
+        spellings = {name.lower(): name for name in _TABLES}
+        if strangers := [name for name in self.experiments if name.lower() not in spellings]:
+            raise unknown("experiment", strangers[0], _TABLES)
+        if not (self.experiments or self.synthesizers):
+            raise InputError(f"Name an experiment to run: {', '.join(_TABLES)}.")
+        for name in self.synthesizers:
+            registry.synthesizer(name)
+        declarations = [_TABLES[name] for name in dict.fromkeys(spellings[name.lower()] for name in self.experiments)]
+        if self.synthesizers:
+            declarations.append(partial(synthesis_tables.compare, names=list(dict.fromkeys(self.synthesizers))))
+        setup = make_setup(**self.options)
+        return setup, runner.plan(setup, declarations, self.seeds)
+
+    def stages(self) -> list[Stage[Any]]:
+        return [stage for planned in self.plan()[1] for rows in planned.rows() for stage in runner.stages_of(rows)]
+
+
+def dry_run(request: Request) -> list[dict[str, Any]]:
+    """Every stage in order, with whether it is cached and which data and weights it needs."""
+    return [
+        {
+            "stage": stage.kind,
+            "label": stage.label,
+            "cached": None if stage.build is None else stage.cache.holds(stage),
+            "data": sorted(
+                {needed.label for needed in stage.inputs if needed.kind in ("data", "frames", "pairs", "footage")}
+            ),
+            "weights": [
+                *stage.needs,
+                *(name for needed in stage.inputs if needed.kind == "checkpoint" for name in needed.needs),
+            ],
+            "key": stage.key,
+        }
+        for stage in with_ancestors(request.stages())
+        if stage.build is not None or stage.kind in ("data", "checkpoint")
+    ]
+
+
+def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: the output must be a folder.")
+    setup, tables = request.plan()
+    for stage in with_ancestors(
+        [stage for planned in tables for rows in planned.rows() for stage in runner.stages_of(rows)]
+    ):
+        if stage.kind == "checkpoint":
+            stage.read(stage.folder)  # says which file is missing, before any training
+    read_records(out / "results")  # likewise for a record that would stop the leaderboards
+    if executor != "here":
+        from bench.experiments.slurm import build_as_jobs
+
+        build_as_jobs(request.stages, executor, setup.slurm)
+    outcome = runner.execute(setup, tables, out)
+    if request.synthesizers and not outcome.failures:
+        from bench.reports.contact_sheet import write_contact_sheets
+
+        write_contact_sheets(setup, list(dict.fromkeys(request.synthesizers)), outcome.records, out)
+    if processes.is_main() and outcome.records:
+        write_leaderboards(out)
+    return outcome
+
+
+def _frames(request: Request, out: StrPath, executor: Executor) -> list[pd.DataFrame]:
+    outcome = carry_out(request, Path(out), executor)
+    if outcome.failures:
+        raise RuntimeError("\n".join(outcome.failures))
+    return [_frame(records) for records in by_comparison(outcome.records)]
+
+
+def _frame(records: Sequence[Record]) -> pd.DataFrame:
+    import pandas as pd
+
+    first, names = records[0], pd.Index([record.name for record in records], name="name")
+    frame = pd.DataFrame([record.metrics for record in records], index=names, dtype=float)
+    intervals = {record.name: record.intervals for record in records}
+    frame.attrs = {
+        "table": first.table,
+        "scale": first.scale,
+        "data": first.data,
+        "protocol": first.protocol,
+        "intervals": intervals,
+    }
+    return frame
+
+
+def _request(experiments: Sequence[str], synthesizers: Sequence[str], seeds: int, options: dict[str, Any]) -> Request:
+    overrides = [f"{key}={msgspec.json.encode(value).decode()}" for key, value in options.pop("overrides", {}).items()]
+    weights = [f"{name}={file}" for name, file in options.pop("weights", {}).items()]
+    return Request(experiments, synthesizers, seeds, options | {"overrides": overrides, "weights": weights})
+
+
+def run(
+    *names: str, seeds: int = 1, out: StrPath = ".", executor: Executor = "here", **options: Any
+) -> list[pd.DataFrame]:
+    """Train and score experiments, write their records and leaderboards, and return one frame a table and test set.
+
+    Options are those of `bench run`: scale, data, cache, seed, device, rows, validation, and the
+    dictionaries overrides and weights. A frame's `attrs` name its table, scale and data, and hold the intervals.
+    """
+    return _frames(_request(names, (), seeds, options), out, executor)
+
+
+def compare(
+    *synthesizers: str, seeds: int = 1, out: StrPath = ".", executor: Executor = "here", **options: Any
+) -> list[pd.DataFrame]:
+    """Like `run`, for `bench compare`."""
+    return _frames(_request((), synthesizers or synthesis_tables.RIVALS, seeds, options), out, executor)

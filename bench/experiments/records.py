@@ -1,0 +1,92 @@
+"""Run records: one versioned JSON file a row, with all that is needed to trust it and to rank it."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from adapters.errors import InputError
+from bench.experiments.types import Kind
+from bench.files import pretty_json, read_bytes, write_bytes
+from bench.pipeline.cache import Step, digest
+from bench.provenance import Environment
+from bench.scoring.estimates import Estimate, Interval
+
+FORMAT = 1
+
+
+class SeedScore(Struct):
+    value: float | None
+    left_out: list[float | None]  # the score without each group of test units, for paired comparisons
+
+    def estimate(self) -> Estimate:
+        return Estimate(np.nan if self.value is None else self.value, np.array(self.left_out, float))
+
+
+class Record(Struct, kw_only=True):
+    format: int
+    table: str
+    scale: str
+    data: str
+    comparison: str  # rows may be ranked together only where this is the same
+    protocol: str
+    columns: list[str]
+    name: str
+    position: int
+    kind: Kind
+    about: str
+    metrics: dict[str, float | None]  # means over the seeds
+    intervals: dict[str, Interval | None]
+    seed_spread: dict[str, float | None]  # standard deviations between the seeds
+    unavailable: dict[str, str]
+    seeds: list[int]
+    overrides: dict[str, Any]
+    validation: bool
+    command: str
+    fingerprints: dict[str, str]
+    seconds: float  # of every stage behind this row, shared ones included
+    environment: Environment
+    by_seed: dict[str, list[SeedScore]]
+    stages: list[Step]
+
+
+def _file_name(text: str) -> str:
+    safe = re.sub(r"[^\w+.-]", "_", text, flags=re.ASCII)
+    return safe if safe == text else f"{safe}-{digest(text)[:6]}"
+
+
+def record_path(record: Record) -> Path:
+    """Below the results folder. Unlike results never share a name, so none replaces another."""
+    return Path(
+        record.table,
+        _file_name(f"{record.data}-{record.scale}-{record.comparison[:8]}"),
+        f"{_file_name(record.name)}.json",
+    )
+
+
+def write_record(results: Path, record: Record) -> None:
+    write_bytes(results / record_path(record), pretty_json(record))
+
+
+def read_record(path: Path) -> Record:
+    try:
+        document = json.loads(read_bytes(path, 1 << 28))
+        if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > FORMAT:
+            raise ValueError(f"its format {document['format']} is from a newer darkbench")
+        return msgspec.convert(document, Record)
+    except InputError:
+        raise
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: not a run record: {error}.") from None
+
+
+def read_records(results: Path) -> list[Record]:
+    """Only files where records are put, since a `results` folder may hold the user's other things."""
+    from bench.experiments.names import TITLES
+
+    paths = sorted(path for table in TITLES for path in results.glob(f"{table}/*-*-*/[!.]*.json"))
+    return [read_record(path) for path in paths]

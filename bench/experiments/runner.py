@@ -1,0 +1,193 @@
+"""From declared tables to records."""
+
+import shlex
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from adapters.errors import InputError
+from adapters.weights import WeightsUnavailable
+from bench import processes
+from bench.experiments.records import FORMAT, Record, SeedScore, record_path, write_record
+from bench.experiments.types import Cells, Row, Table
+from bench.files import whole
+from bench.pipeline.cache import Stage, digest, history_of
+from bench.pipeline.setup import Setup
+from bench.progress import say
+from bench.provenance import environment
+from bench.scoring.estimates import Estimate, number, over_seeds
+
+# Raise this whenever a change makes new scores unlike old ones.
+PROTOCOL = 1
+
+Declare = Callable[[Setup], list[Table]]
+
+
+class Planned(NamedTuple):
+    """One table, declared once for each seed."""
+
+    seeds: list[int]
+    tables: Sequence[Table]
+
+    def rows(self) -> list[tuple[Row, ...]]:
+        return list(zip(*(table.rows for table in self.tables), strict=True))
+
+
+class Outcome(NamedTuple):
+    records: list[Record]
+    failures: list[str]
+
+
+def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Planned]:
+    """Declaring a table finds and checks its data, so every bad input shows before any training."""
+    if seeds < 1:
+        raise InputError("--seeds must be at least 1.")
+    numbers = list(range(setup.seed, setup.seed + seeds))
+    planned = [
+        Planned(numbers, tables)
+        for declare in declarations
+        for tables in zip(*(declare(replace(setup, seed=seed)) for seed in numbers), strict=True)
+    ]
+    declared = {row.name for own in planned for row in own.tables[0].rows}
+    if strangers := [name for name in setup.rows if name not in declared]:
+        raise InputError(
+            f"No row of these tables is named {', '.join(strangers)}. See --dry-run without --rows, and `bench list`."
+        )
+    return [own for own in planned if own.tables[0].rows]
+
+
+def stages_of(rows: Sequence[Row]) -> list[Stage[Any]]:
+    return [
+        stage for row in rows for stage in (row.submission, *(part.scores for part in row.cells)) if stage is not None
+    ]
+
+
+def _measure(part: Cells, missing: dict[str, str]) -> dict[str, Estimate] | str:
+    """The cells' scores, or why there are none. A metric without its weights does not fail its row."""
+    if part.scores is None:
+        return part.why_not
+    for needed in part.scores.inputs if not part.scores.cache.stored(part.scores) else ():
+        needed.cache.ensure(needed)
+    needs = ", ".join(part.scores.needs)
+    if needs in missing:
+        return missing[needs]
+    try:
+        return {column: part.scores.value[name] for column, name in part.columns.items()}
+    except WeightsUnavailable as error:
+        missing[needs] = str(error)
+        return missing[needs]
+
+
+def _command(setup: Setup, table: Table, row: Row, seeds: list[int]) -> str:
+    if table.name == "compare":
+        words = ["compare", *(["--synth", row.name] if row.kind == "retrained" else [])]
+    else:
+        words = ["run", table.name, "--rows", row.name]
+    words += [
+        "--scale",
+        setup.scale_name,
+        *(["--data", "DIR"] if setup.data else []),
+        "--seed",
+        str(seeds[0]),
+    ]
+    words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * setup.validation
+    for key, value in setup.overrides.items():
+        words += ["--set", f"{key}={msgspec.json.encode(value).decode()}"]
+    return shlex.join(["bench", *words, *(word for name in setup.weights for word in ("--weights", f"{name}=FILE"))])
+
+
+def _record(setup: Setup, planned: Planned, position: int, rows: Sequence[Row], missing: dict[str, str]) -> Record:
+    table, row = planned.tables[0], rows[0]
+    runs: dict[str, list[Estimate]] = {}
+    unavailable: dict[str, str] = {}
+    done = [own.submission for own in rows if own.submission is not None]
+    used: list[Stage[Any]] = list(done)
+    for part in (part for own in rows for part in own.cells):
+        scores = _measure(part, missing)
+        if isinstance(scores, str):
+            unavailable |= dict.fromkeys(part.columns, scores)
+        elif part.scores is not None:
+            used.append(part.scores)
+            for column, score in scores.items():
+                runs.setdefault(column, []).append(score)
+    runs = {column: own for column, own in runs.items() if column not in unavailable}
+    means, history = {column: over_seeds(own) for column, own in runs.items()}, history_of(used)
+    conditions = [
+        PROTOCOL,
+        table.name,
+        setup.scale_name,
+        planned.seeds,
+        setup.overrides,
+        [stage.key for stage in table.sources],
+    ]
+    return Record(
+        format=FORMAT,
+        table=table.name,
+        scale=setup.scale_name,
+        data=table.data + "-validation" * setup.validation,
+        comparison=digest(conditions),
+        protocol=table.about + " The test part is held out from the training split." * setup.validation,
+        columns=list(table.columns),
+        name=row.name,
+        position=position,
+        kind=row.kind,
+        about=row.about,
+        metrics={column: number(means[column].value) if column in means else None for column in table.columns},
+        intervals={column: means[column].interval() if column in means else None for column in table.columns},
+        seed_spread={
+            column: number(float(np.std([run.value for run in own], ddof=1)))
+            for column, own in runs.items()
+            if len(own) > 1
+        },
+        unavailable=unavailable,
+        seeds=planned.seeds,
+        overrides=dict(setup.overrides),
+        validation=setup.validation,
+        command=_command(setup, table, row, planned.seeds),
+        fingerprints={
+            step.label: step.settings.get("fingerprint") or step.fingerprint
+            for step in history
+            if step.kind in ("scenes", "footage") or "fingerprint" in step.settings
+        },
+        seconds=round(sum(step.seconds for step in history), 1),
+        environment=used[-1].manifest().environment if used else environment(),
+        by_seed={
+            column: [SeedScore(number(run.value), [number(round(x, 6)) for x in run.left_out.tolist()]) for run in own]
+            for column, own in runs.items()
+        },
+        stages=history,
+    )
+
+
+def _write_submissions(out: Path, record: Record, rows: Sequence[Row]) -> None:
+    for seed, row in zip(record.seeds, rows, strict=True):
+        if row.submission is not None:
+            target = out / "submissions" / record_path(record).with_suffix(f".seed{seed}.zip")
+            with whole(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.write(row.submission.folder / "results.json", "results.json")
+            say(f"Wrote {target} for the evaluation server.")
+
+
+def execute(setup: Setup, tables: Sequence[Planned], out: Path) -> Outcome:
+    """Each row's record is written as soon as it is whole. A row that fails does not stop the others."""
+    outcome, missing = Outcome([], []), dict[str, str]()
+    for planned in tables:
+        for position, rows in enumerate(planned.rows()):
+            try:
+                record = _record(setup, planned, position, rows, missing)
+            except (ArithmeticError, RuntimeError, WeightsUnavailable) as error:
+                if processes.count() > 1:  # the other processes cannot know, so all must stop
+                    raise
+                outcome.failures.append(f"{planned.tables[0].name}, row {rows[0].name}: {error}")
+                say(f"Failed: {outcome.failures[-1]}")
+                continue
+            outcome.records.append(record)
+            if processes.is_main():
+                write_record(out / "results", record)
+                _write_submissions(out, record, rows)
+    return outcome

@@ -1,0 +1,88 @@
+"""A synthesizer's realism and speed, as stages."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle, islice
+
+import numpy as np
+
+from adapters.protocols import Frame
+from adapters.weights import DINOV2_SMALL, WeightsUnavailable
+from bench.media.footage import Footage
+from bench.media.images import resize
+from bench.pipeline.cache import Stage, file_digest
+from bench.pipeline.profiles import Darkening
+from bench.pipeline.scores import scores_stage
+from bench.pipeline.setup import Setup
+from bench.provenance import environment
+from bench.scoring import realism
+from bench.scoring.estimates import Estimate, Scores, mean_of
+from bench.seeds import rng_for
+
+_TIMED_SIZE, _TIMED_FRAMES, _TIMED_CLIPS = (720, 1280), 8, 12
+
+
+def realism_scores(
+    setup: Setup,
+    real: Stage[list[Footage]],
+    source: Stage[list[Footage]],
+    darkening: Darkening | None,
+    metrics: list[str],
+) -> Stage[Scores]:
+    """The real frames against frames of `source`, darkened or as they are. The metrics must share one network."""
+    network = realism.METRICS[metrics[0]]
+    fid_weights = setup.weights.get("fid") if network == "inception" else None
+
+    def darkened(picks: realism.Picks) -> Iterator[Frame]:
+        for index, frame in enumerate(realism.picked_frames(picks)):
+            yield (
+                frame if darkening is None else darkening.apply(frame[None], rng_for(setup.seed, "realism", index))[0]
+            )
+
+    def measure() -> Scores:
+        networks, reasons = realism.describers([network], fid_weights, setup.device)
+        if reasons:
+            raise WeightsUnavailable(reasons[network])
+        count = min(setup.scale.realism_frames, realism.frame_count(real.value), realism.frame_count(source.value))
+        true = realism.describe(realism.pick(real.value, count), realism.picked_frames, networks)
+        scores = realism.compare(true, realism.describe(realism.pick(source.value, count), darkened, networks), metrics)
+        return scores | {"samples": Estimate(count, np.empty(0))}
+
+    settings = {
+        "realism": 1,
+        "metrics": metrics,
+        "frames": setup.scale.realism_frames,
+        "darkening": darkening and darkening.settings,
+        "seed": darkening and setup.seed,
+        "weights": fid_weights and file_digest(fid_weights),
+    }
+    label = f"{', '.join(metrics)} of {darkening.name if darkening else source.label} against {real.label}"
+    needs = {"inception": ["pytorch-fid's Inception"], "dinov2": [DINOV2_SMALL]}.get(network, [])
+    return scores_stage(setup, label, settings, [real, source, darkening and darkening.bank], measure, needs)
+
+
+def speed(setup: Setup, darkening: Darkening, clean: Stage[list[Footage]]) -> Stage[Scores]:
+    """Frames a second at 720p on all cores, over several drawn profiles."""
+    full_size = replace(darkening, shrink=1.0)
+
+    def measure() -> Scores:
+        clip = np.stack(
+            [resize(frame, _TIMED_SIZE) for frame in islice(cycle(clean.value[0].read([0])), _TIMED_FRAMES)]
+        )
+        full_size.apply(clip, rng_for("warm-up"))
+        seconds = []
+        for index in range(_TIMED_CLIPS):
+            start = time.perf_counter()
+            full_size.apply(clip, rng_for(setup.seed, "speed", index))
+            seconds.append((time.perf_counter() - start) / _TIMED_FRAMES)
+        mean = mean_of(seconds)
+        return {"frames_per_s": Estimate(1 / mean.value, 1 / mean.left_out, (0.0, np.inf))}
+
+    settings = {
+        "speed": 1,
+        "darkening": full_size.settings,
+        "seed": setup.seed,
+        "hardware": environment().hardware,
+    }
+    return scores_stage(setup, f"speed of {darkening.name}", settings, [clean, darkening.bank], measure)

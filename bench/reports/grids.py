@@ -1,0 +1,190 @@
+"""One table type, and its forms: terminal, Markdown, LaTeX and CSV. In each, text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Format = Literal["table", "json", "csv", "markdown", "latex"]
+
+
+class Value(NamedTuple):
+    number: float | None
+    decimals: int = 1
+    interval: Sequence[float] | None = None
+    spread: float | None = None  # between seeds
+    bold: bool = False
+
+    def parts(self) -> list[str]:
+        if self.number is None:
+            return ["n/a"]
+        parts = [f"{self.number:.{self.decimals}f}"]
+        if self.spread is not None:
+            parts.append(f"±{self.spread:.{self.decimals}f}")
+        if self.interval is not None:
+            parts.append(f"[{self.interval[0]:.{self.decimals}f}, {self.interval[1]:.{self.decimals}f}]")
+        return parts
+
+
+class Link(NamedTuple):
+    text: str
+    target: str
+
+
+Cell = str | Value | Link
+
+
+class Grid(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+
+def decimals(metric: str) -> int:
+    if metric in ("samples", "Min", "Max", "frames_per_s"):
+        return 0
+    if metric.startswith(("AP", "AR", "FID", "FD_", "Mean")):
+        return 1
+    return 2 if metric == "PSNR" else 3
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def _plain(cell: str | Link) -> str:
+    return _one_line(cell if isinstance(cell, str) else cell.text)
+
+
+def _is_numeric(grid: Grid, column: int) -> bool:
+    return any(isinstance(row[column], Value) for row in grid.rows)
+
+
+def markdown_text(text: str) -> str:
+    # An underscore between letters or digits means nothing in Markdown.
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", r"\\\g<0>", _one_line(text))
+
+
+def to_markdown(grid: Grid, level: int = 3) -> str:
+    def cell_text(cell: Cell) -> str:
+        if isinstance(cell, Value):
+            first, *rest = cell.parts()
+            return " ".join([f"**{first}**" if cell.bold else first, *(f"<sub>{part}</sub>" for part in rest)])
+        return markdown_text(cell) if isinstance(cell, str) else f"[{markdown_text(cell.text)}]({cell.target})"
+
+    rule = ["---:" if _is_numeric(grid, column) else "---" for column in range(len(grid.columns))]
+    lines = [list(map(markdown_text, grid.columns)), rule, *(list(map(cell_text, row)) for row in grid.rows)]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
+    return "\n\n".join(filter(None, [f"{'#' * level} {markdown_text(grid.title)}", table, notes])) + "\n"
+
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # after a line break they would be its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+
+
+def to_latex(grid: Grid) -> str:
+    """Needs the booktabs package."""
+
+    def text(words: str) -> str:
+        return _one_line(words).translate(str.maketrans(_LATEX))
+
+    def cell_text(cell: Cell) -> str:
+        if not isinstance(cell, Value):
+            return text(_plain(cell))
+        first, *rest = map(text, cell.parts())
+        return " ".join(
+            [rf"\textbf{{{first}}}" if cell.bold else first, *(rf"{{\scriptsize {part}}}" for part in rest)]
+        )
+
+    alignment = "".join("r" if _is_numeric(grid, column) else "l" for column in range(len(grid.columns)))
+    head, *body = (" & ".join(map(cell_text, row)) + r" \\" for row in [grid.columns, *grid.rows])
+    caption = rf"\caption{{{text(' '.join([grid.title + '.', *grid.notes]))}}}"
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        caption,
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        head,
+        r"\midrule",
+    ]
+    return "\n".join([*lines, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]) + "\n"
+
+
+def to_csv(grids: Sequence[Grid]) -> str:
+    """One line a number, unrounded, so that all tables fit one file."""
+
+    def text(cell: str | Link) -> str:
+        words = _plain(cell)
+        return f"'{words}" if words.lstrip()[:1] in ("=", "+", "-", "@") else words  # or a spreadsheet would run it
+
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(["table", "row", "column", "value", "low", "high", "seed_spread"])
+    for grid in grids:
+        for name, *cells in grid.rows:
+            for column, cell in zip(grid.columns[1:], cells, strict=True):
+                if isinstance(cell, Value) and not isinstance(name, Value):
+                    writer.writerow(
+                        [
+                            text(grid.title),
+                            text(name),
+                            text(column),
+                            cell.number,
+                            *(cell.interval or (None, None)),
+                            cell.spread,
+                        ]
+                    )
+    return out.getvalue()
+
+
+def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
+    if form != "table":
+        print(
+            to_csv(grids) if form == "csv" else "\n".join(map(to_markdown if form == "markdown" else to_latex, grids)),
+            end="",
+        )
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.measure import Measurement
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell_text(cell: Cell, separator: str) -> Text:
+        if not isinstance(cell, Value):
+            return Text(_plain(cell))
+        first, *rest = cell.parts()
+        return Text.assemble((first, "bold" if cell.bold else ""), *((separator + part, "dim") for part in rest))
+
+    console = Console()
+    for grid in grids:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for column, name in enumerate(grid.columns):
+            table.add_column(
+                Text(_one_line(name)),
+                justify="right" if _is_numeric(grid, column) else "left",
+                overflow="fold",
+            )
+        for row in grid.rows:
+            table.add_row(*(cell_text(cell, "\n" if len(grid.columns) > 4 else " ") for cell in row))
+        console.print(Text(_one_line(grid.title), "bold"), soft_wrap=True)
+        # A number is never cut or folded: a table of them that is too wide runs past the edge instead.
+        needed = Measurement.get(console, console.options.update_width(10_000), table).maximum
+        wide = any(_is_numeric(grid, column) for column in range(len(grid.columns))) or not console.is_terminal
+        Console(width=max(console.width, needed) if wide else console.width).print(table)
+        for note in grid.notes:
+            console.print(Text(_one_line(note), "dim"), soft_wrap=True)
+        console.print()

@@ -1,0 +1,143 @@
+"""Records as tables: the measured rows, who if anyone has won, and the paper's figures beside them."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from bench.experiments.names import TITLES
+from bench.experiments.records import Record, record_path
+from bench.reports.grids import Cell, Grid, Link, Value, decimals
+from bench.scoring.estimates import paired_interval
+
+SEEDS_FOR_A_WINNER = 3
+
+
+class Reported(msgspec.Struct):
+    data: str
+    columns: list[str]
+    rows: dict[str, list[float]]
+
+
+@cache
+def reported(table: str) -> list[Reported]:
+    """The figures that the ELVIS paper gives for a table."""
+    shipped = files("bench.reports").joinpath("reported.json").read_bytes()
+    return msgspec.json.decode(shipped, type=dict[str, list[Reported]]).get(table, [])
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric.startswith(("AP", "AR", "PSNR", "SSIM", "frames_per_s"))
+
+
+def winner(records: Sequence[Record], metric: str) -> str | None:
+    """The row whose paired interval against every rival excludes zero, over at least three seeds."""
+    rivals = [record for record in records if record.kind == "retrained" and record.metrics.get(metric) is not None]
+    if len(rivals) < 2 or len(rivals[0].seeds) < SEEDS_FOR_A_WINNER:
+        return None
+    sign = 1 if higher_is_better(metric) else -1
+    best, *others = sorted(rivals, key=lambda record: -sign * (record.metrics[metric] or 0))
+    for other in others:
+        interval = paired_interval(
+            *([score.estimate() for score in record.by_seed[metric]] for record in (best, other))
+        )
+        if interval is None or interval[0] <= 0 <= interval[1]:
+            return None
+    return best.name
+
+
+def _notes(records: Sequence[Record], winners: dict[str, str | None]) -> list[str]:
+    first, seeds = records[0], len(records[0].seeds)
+    notes = [first.protocol]
+    if first.scale == "smoke":
+        notes.append("Smoke scale: these scores show wiring, not merit.")
+    if first.overrides:
+        notes.append("Settings changed: " + ", ".join(f"{key}={value}" for key, value in first.overrides.items()) + ".")
+    notes += [f"{record.name}: {record.about}." for record in records if record.about]
+    reasons = {
+        reason: [name for name, why in record.unavailable.items() if why == reason]
+        for record in records
+        for reason in record.unavailable.values()
+    }
+    notes += [f"{', '.join(names)} unavailable: {reason}." for reason, names in reasons.items()]
+    if seeds < SEEDS_FOR_A_WINNER:
+        verdict = f"{'One seed' if seeds == 1 else 'Two seeds'}, so no winner is named."
+    else:
+        verdict = (
+            "Bold marks a row that beats every other retrained row."
+            if any(winners.values())
+            else "No row beats every other beyond doubt."
+        )
+    spread = f" Means of {seeds} seeds, ± their standard deviation." if seeds > 1 else ""
+    return [*notes, f"Brackets are 95% intervals over test videos or images.{spread} {verdict}"]
+
+
+def measured_grid(records: Sequence[Record], results: str | None = None) -> Grid:
+    """The rows of one comparison. With `results`, each name links to its record below that address."""
+    first = records[0]
+    winners = {metric: winner(records, metric) for metric in first.columns}
+
+    def row(record: Record) -> list[Cell]:
+        name = Link(record.name, f"{results}/{quote(record_path(record).as_posix())}") if results else record.name
+        values = [
+            Value(
+                record.metrics.get(metric),
+                decimals(metric),
+                record.intervals.get(metric),
+                record.seed_spread.get(metric),
+                winners[metric] == record.name,
+            )
+            for metric in first.columns
+        ]
+        return [name, record.kind, *values]
+
+    seeds = f"seed {first.seeds[0]}" if len(first.seeds) == 1 else f"seeds {first.seeds[0]} to {first.seeds[-1]}"
+    title = f"{first.table} measured on {first.data}, {first.scale} scale, {seeds}"
+    return Grid(title, ["row", "kind", *first.columns], [row(record) for record in records], _notes(records, winners))
+
+
+def reported_grids(table: str) -> list[Grid]:
+    def value(number: float, metric: str) -> Value:
+        return Value(number, 3 if metric in ("PSNR", "FID") else decimals(metric))
+
+    return [
+        Grid(
+            f"{table} as reported by the ELVIS paper, on {own.data}",
+            ["row", *own.columns],
+            [[name, *map(value, values, own.columns)] for name, values in own.rows.items()],
+            ["Reported, not measured here, and not comparable with the measured rows."],
+        )
+        for own in reported(table)
+    ]
+
+
+def as_json(records: Sequence[Record]) -> dict[str, Any]:
+    first = records[0]
+    keys = ("name", "metrics", "intervals", "seed_spread", "kind", "unavailable", "seconds")
+    return {
+        "table": first.table,
+        "title": TITLES[first.table],
+        "scale": first.scale,
+        "data": first.data,
+        "protocol": first.protocol,
+        "seeds": first.seeds,
+        "overrides": first.overrides,
+        "rows": [
+            {key: getattr(record, key) for key in keys} | {"record": f"results/{record_path(record).as_posix()}"}
+            for record in records
+        ],
+        "winners": {metric: winner(records, metric) for metric in first.columns},
+        "reported": [
+            {
+                "data": own.data,
+                "rows": [
+                    {"name": name, "metrics": dict(zip(own.columns, values, strict=True))}
+                    for name, values in own.rows.items()
+                ],
+            }
+            for own in reported(first.table)
+        ],
+    }

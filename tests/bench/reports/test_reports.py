@@ -1,0 +1,121 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from bench.experiments.records import Record, SeedScore, read_records, record_path, write_record
+from bench.provenance import Environment
+from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
+from bench.reports.tables import measured_grid, winner
+from bench.scoring.estimates import mean_of
+from tests.support import ROOT
+
+AWKWARD = "=a|b <script> 50%_x *[y](z)* \\ & `q` [bold]"
+
+
+def record(name, gains, kind="retrained", metric="PSNR", **more):
+    """Videos differ far more than methods do, so only a paired comparison can tell these rows apart."""
+    rng = np.random.default_rng(len(name))
+    runs = [mean_of(np.linspace(10, 30, 12) + gain + rng.normal(0, 0.05, 12)) for gain in gains]
+    fields = {
+        "format": 1,
+        "table": "table5",
+        "scale": "small",
+        "data": "lol",
+        "comparison": "c0ffee00",
+        "protocol": "Made up for a test.",
+    }
+    fields |= {
+        "columns": [metric],
+        "name": name,
+        "position": 0,
+        "kind": kind,
+        "about": "",
+        "seeds": list(range(len(gains))),
+    }
+    fields |= {
+        "metrics": {metric: float(np.mean([run.value for run in runs]))},
+        "intervals": {metric: runs[0].interval()},
+    }
+    fields |= {key: {} for key in ("seed_spread", "unavailable", "overrides", "fingerprints")}
+    fields |= {
+        "validation": False,
+        "command": "",
+        "seconds": 1.0,
+        "environment": Environment(None, False, {}, {}),
+        "stages": [],
+    }
+    return Record(**fields | more, by_seed={metric: [SeedScore(run.value, run.left_out.tolist()) for run in runs]})
+
+
+@pytest.mark.parametrize(
+    ("gains", "expected"),
+    [([0.5, 0.55, 0.45], "better"), ([0.5, 0.5], None), ([1.5, -0.5, 0.5], None), ([0.0, 0.01, 0.0], None)],
+)
+def test_a_winner_needs_three_seeds_and_a_paired_interval_without_zero(gains, expected):
+    rivals = [
+        record("better", gains),
+        record("base", [0] * len(gains)),
+        record("real-pairs", [9] * len(gains), "control"),
+    ]
+    assert winner(rivals, "PSNR") == expected
+    assert ("**" in to_markdown(measured_grid(rivals))) == bool(expected)
+
+
+def test_lower_wins_where_lower_is_better():
+    assert (
+        winner([record("high", [1, 1, 1], metric="LPIPS"), record("low", [0, 0, 0], metric="LPIPS")], "LPIPS") == "low"
+    )
+
+
+def test_text_stays_text(capsys):
+    own = record(AWKWARD, [0])
+    grid = measured_grid([own])
+    cell = [token for token in MarkdownIt().enable("table").parse(to_markdown(grid)) if token.type == "inline"][4]
+    assert [(child.type, child.content) for child in cell.children] == [("text", AWKWARD)]
+    assert list(csv.reader(io.StringIO(to_csv([grid]))))[1][1:4] == [
+        f"'{AWKWARD}",
+        "PSNR",
+        repr(own.metrics["PSNR"]),
+    ]
+    assert r"=a\textbar{}b \textless{}script\textgreater{} 50\%\_x {*}{[}y{]}(z){*} \textbackslash{} \&" in to_latex(
+        grid
+    )
+    print_grids([grid])
+    assert AWKWARD in capsys.readouterr().out
+    assert len(record_path(record("../../x", [0])).parts) == 3
+
+
+def test_leaderboards_follow_the_records(cli):
+    assert "no run records" in cli("leaderboard", status=2).err
+    write_record(Path("results"), record("lv", [0]))
+    cli("leaderboard", "--check", status=1)
+    assert not Path("leaderboards").exists()
+    cli("leaderboard")
+    cli("leaderboard", "--check")
+    write_record(Path("results"), record("lv", [0], comparison="0ther000", scale="smoke"))
+    assert cli("leaderboard", "--json").json["written"] == [
+        "leaderboards/README.md",
+        "leaderboards/table5.md",
+    ]
+    page = Path("leaderboards/table5.md").read_text()
+    assert page.count("measured on") == 2 and page.count("as reported by") == 2
+
+    Path("leaderboards/README.md").write_text("my own notes")
+    assert "not overwritten" in cli("leaderboard", status=2).err
+    path = Path("results") / record_path(record("lv", [0]))
+    path.write_text(json.dumps({"format": 2}))
+    assert "newer darkbench" in cli("leaderboard", status=2).err
+
+
+def test_the_committed_records_open_whole():
+    import msgspec
+
+    records = read_records(ROOT / "results")
+    assert records
+    for own in records:
+        assert json.loads(msgspec.json.encode(own)) == json.loads((ROOT / "results" / record_path(own)).read_bytes())

@@ -1,0 +1,71 @@
+"""The 95% intervals, by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bench.scoring import ap
+from bench.scoring.estimates import mean_of, paired_interval
+
+
+def two_models(rng, videos, classes):
+    """Objects of one video are alike in difficulty, as real ones are. The second model is a little better."""
+    unit = np.repeat(np.arange(videos), rng.integers(1, 4, videos))
+    label, ease = (
+        rng.integers(classes, size=len(unit)),
+        rng.normal(0, 0.12, videos)[unit] + rng.normal(0, 0.08, len(unit)),
+    )
+    truths = ap.Truths(unit, label, np.full(len(unit), 100.0), np.zeros(len(unit), bool), {})
+    guess_unit = np.repeat(unit, 2)  # each object gets one good guess and one stray
+    offset, first_truth = ap.pairs_of(unit, guess_unit, videos)
+    for skill in (0.66, 0.70):
+        quality = np.column_stack(
+            [np.clip(skill + ease + rng.normal(0, 0.05, len(unit)), 0, 1), np.zeros(len(unit))]
+        ).ravel()
+        overlaps = np.zeros(offset[-1])
+        overlaps[offset[:-1] + np.repeat(np.arange(len(unit)), 2) - first_truth] = quality
+        guesses = ap.Guesses(
+            guess_unit,
+            np.repeat(label, 2),
+            np.full(len(quality), 100.0),
+            quality + rng.normal(0, 0.25, len(quality)),
+        )
+        problem = ap.Problem(videos, [str(k) for k in range(classes)], truths, guesses, overlaps, (32.0**2, 96.0**2))
+        yield ap.evaluate(problem, ap.rank(guesses, 100, None), 100).scores
+
+
+def coverage(videos, classes, trials=600):
+    """How often the intervals hold the score of a test set so large that it stands for the truth."""
+
+    def measured(seed, count):
+        first, second = two_models(np.random.default_rng(seed), count, classes)
+        return {name: first[name] for name in ("AP", "AP50", "AR10")} | {"difference": second["AP"].minus(first["AP"])}
+
+    truth, samples = measured(10**6, 100_000), [measured(seed, videos) for seed in range(trials)]
+    return {
+        name: np.mean([own[name].interval()[0] <= true.value <= own[name].interval()[1] for own in samples])
+        for name, true in truth.items()
+    }
+
+
+@pytest.mark.parametrize(("videos", "classes"), [(30, 1), (60, 3), (300, 5)])
+def test_ap_intervals_cover_the_truth_95_times_in_100(videos, classes):
+    assert list(coverage(videos, classes).values()) == pytest.approx([0.95] * 4, abs=0.03)
+
+
+def test_the_interval_of_a_mean_is_students():
+    values = np.random.default_rng(0).normal(20, 3, 15)
+    assert mean_of(values).interval() == pytest.approx(stats.t.interval(0.95, 14, values.mean(), stats.sem(values)))
+    assert mean_of([4.0]).interval() is None
+
+
+@pytest.mark.parametrize(("between_seeds", "between_videos"), [(1, 0.1), (0.1, 3), (0.5, 2)])
+def test_equal_methods_are_rarely_told_apart(between_seeds, between_videos):
+    rng = np.random.default_rng(0)
+
+    def method():
+        suits = rng.normal(0, between_videos, 20)
+        return [mean_of(suits + rng.normal(0, between_seeds) + rng.normal(0, 0.1, 20)) for _ in range(3)]
+
+    intervals = [paired_interval(method(), method()) for _ in range(1000)]
+    assert 0.02 < np.mean([not low <= 0 <= high for low, high in intervals]) < 0.08

@@ -1,0 +1,46 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from bench.cli.main import main
+from tests.support import SHARED
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, cache, monkeypatch):
+    """Each test works in an empty folder, and none touches the user's cache or data."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("BENCH_CACHE", str(cache))
+    monkeypatch.delenv("BENCH_DATA", raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    if not SHARED.is_dir():
+        if os.environ.get("CI") and os.environ.get("REQUIRE_SHARED"):
+            pytest.fail("../shared is missing")
+        pytest.skip("the real samples and official scores in ../shared are absent")
+    return SHARED
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments, status=0):
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
+
+    return run
