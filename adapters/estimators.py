@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from adapters import weights
 from adapters.errors import InputError
 from adapters.phases import Phase, ScaleName
-from adapters.protocols import Clip, Estimator, Profile, Recipe, Step
+from adapters.protocols import Clip, Estimator, Frame, Profile, Recipe, Step
 from adapters.synthesizers import Elvis, Lin
 from adapters.tensors import floats, unit_images
 from reference_impl.synth import elvis, lin
@@ -32,7 +32,8 @@ _CROPS_A_SIDE = 4
 def _patches(dark: Clip, side: int) -> Clip:
     """Up to 16 patches spread over the frame, at native resolution, since resizing would change the noise."""
     short = [(0, max(0, side - length)) for length in dark.shape[1:3]]
-    dark = np.pad(dark, [(0, 0), *short, (0, 0)], mode="symmetric")
+    if min(dark.shape[1:3]) < side:
+        dark = np.pad(dark, [(0, 0), *short, (0, 0)], mode="symmetric")
     tops, lefts = (
         np.linspace(0, length - side, min(_CROPS_A_SIDE, -(-length // side))).astype(int) for length in dark.shape[1:3]
     )
@@ -51,6 +52,8 @@ class VdpNet(Struct, frozen=True):
     backbone: str
     patch: int
     pretrained: str | None
+    stages: int = 4  # of the backbone
+    noise_filters: int = 0  # first filters that start as high-pass ones
     angular_loss: bool = True
     fusion: bool = True
     released_labels: bool = False  # the authors' checkpoint orders and scales the blur labels differently
@@ -58,11 +61,12 @@ class VdpNet(Struct, frozen=True):
     def build(self, classes: int) -> Module:
         from reference_impl import vdpnet
 
-        return vdpnet.VdpNet(self.backbone, fusion=self.fusion)
+        return vdpnet.VdpNet(self.backbone, stages=self.stages, fusion=self.fusion)
 
-    def initialise(self, module: Module) -> None:
+    def initialise(self, module: Any) -> None:
         if self.pretrained:
-            weights.load_resnet(module.get_submodule("backbone"), self.pretrained)
+            weights.load_resnet(module.backbone, self.pretrained)
+        module.plant_noise_filters(self.noise_filters)
 
     def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
         from adapters import checkpoints
@@ -70,6 +74,12 @@ class VdpNet(Struct, frozen=True):
         checkpoints.import_vdpnet(module, file)
 
     def sample(self, clean: Clip, rng: np.random.Generator) -> _VdpSample:
+        """Of a crop larger than the network's patch, the most detailed part: blur does not show in a flat one."""
+        patches = _patches(clean, self.patch)
+        detail = np.abs(np.diff(patches[:, 0, ::4, ::4, 1].astype(np.int16))).mean((1, 2))
+        return self._darkened(patches[detail.argmax()], rng)
+
+    def _darkened(self, clean: Clip, rng: np.random.Generator) -> _VdpSample:
         labels = elvis.random_labels(rng, _WINDOW)
         profile = msgspec.structs.asdict(elvis.profile_from_labels(*labels))
         return _VdpSample(Elvis().darken(clean, profile, int(rng.integers(1 << 63))), *labels)
@@ -81,23 +91,19 @@ class VdpNet(Struct, frozen=True):
         predicted = module(unit_images(dark, module))
         return vdpnet.losses(predicted, floats(of_clip, module), floats(of_frames, module), angular=self.angular_loss)
 
-    def _labels(self, module: Module, clips: Clip) -> list[Labels]:
-        return [labels.detach().double().cpu().numpy() for labels in module(unit_images(clips, module))]
+    def _labels(self, module: Module, window: Clip) -> tuple[Labels, Labels]:
+        """Averaged over the patches of the window."""
+        predicted = module(unit_images(_patches(window, self.patch), module))
+        of_clip, of_frames = (labels.detach().double().mean(0).cpu().numpy() for labels in predicted)
+        return of_clip, of_frames[:, [1, 0, 2]] * [1, 1, -0.5] if self.released_labels else of_frames
 
     def estimate(self, module: Module, dark: Clip) -> Profile:
-        window = dark[np.linspace(0, len(dark) - 1, _WINDOW).round().astype(int)]
-        of_clip, of_frames = (labels.mean(0) for labels in self._labels(module, _patches(window, self.patch)))
-        if self.released_labels:
-            of_frames = of_frames[:, [1, 0, 2]] * [1, 1, -0.5]
+        of_clip, of_frames = self._labels(module, dark[np.linspace(0, len(dark) - 1, _WINDOW).round().astype(int)])
         return msgspec.structs.asdict(elvis.profile_from_labels(of_clip, of_frames[: 1 if len(dark) == 1 else None]))
 
-    def errors(self, module: Module, samples: Sequence[_VdpSample]) -> dict[str, Labels]:
-        dark, *truth = (np.stack(column) for column in zip(*samples, strict=True))
-        true, found = (
-            np.concatenate([of_clip, of_frames[:, _WINDOW // 2]], axis=1)
-            for of_clip, of_frames in (truth, self._labels(module, dark))
-        )
-        return dict(zip(self.parameters, np.stack([true.T, found.T], axis=-1), strict=True))
+    def trial(self, module: Module, clean: Clip, rng: np.random.Generator) -> Labels:
+        dark, *truth = self._darkened(clean, rng)
+        return np.array([np.r_[of_clip, blur[_WINDOW // 2]] for of_clip, blur in (truth, self._labels(module, dark))])
 
 
 class _DenSample(NamedTuple):
@@ -137,28 +143,33 @@ class Den(Struct, frozen=True):
         target = floats(noiseless, module).movedim(-1, -3)
         return den.losses(module(unit_images(dark, module)), floats(labels, module), target)
 
-    def _labels(self, module: Module, patches: Clip) -> Labels:
-        labels: Labels = module(unit_images(patches, module))[0].detach().clamp(0, 1).double().cpu().numpy()
+    def _labels(self, module: Module, frame: Frame) -> Labels:
+        """Averaged over the patches of the frame."""
+        predicted = module(unit_images(_patches(frame[None], self.patch)[:, 0], module))[0]
+        labels: Labels = predicted.detach().clamp(0, 1).double().mean(0).cpu().numpy()
         return labels
 
     def estimate(self, module: Module, dark: Clip) -> Profile:
-        return lin.noise_from_labels(self._labels(module, _patches(dark, self.patch)[:, len(dark) // 2]).mean(0))
+        return lin.noise_from_labels(self._labels(module, dark[len(dark) // 2]))
 
-    def errors(self, module: Module, samples: Sequence[_DenSample]) -> dict[str, Labels]:
-        dark, true, _ = (np.stack(column) for column in zip(*samples, strict=True))
-        return dict(zip(self.parameters, np.stack([true.T, self._labels(module, dark).T], axis=-1), strict=True))
+    def trial(self, module: Module, clean: Clip, rng: np.random.Generator) -> Labels:
+        dark, labels, _ = self.sample(clean, rng)
+        return np.array([labels, self._labels(module, dark)])
 
 
 AUTHORS_VDPNET = VdpNet("resnet18", 256, None, released_labels=True)
 
-_QUICK: dict[str, Any] = {"warmup": 0.05, "cosine_periods": (1.0,)}
+_QUICK: dict[str, Any] = {"betas": (0.9, 0.95), "warmup": 0.05, "cosine_periods": (1.0,)}
 _PUBLISHED: dict[str, Any] = {"batch": 16, "rate": 2e-4, "betas": (0.5, 0.999)}
 # The papers count epochs: 100 over YouTube-VIS's 2,238 videos, and 10 over its 61,845 frames.
 _VDPNET = {
-    "smoke": (VdpNet("resnet10", 32, None), Phase("vdpnet", 6, 4, 1e-3, frames=_WINDOW, crop=32)),
+    "smoke": (
+        VdpNet("resnet10", 32, None, stages=2, noise_filters=42),
+        Phase("vdpnet", 6, 4, 1e-3, frames=_WINDOW, crop=32),
+    ),
     "small": (
-        VdpNet("resnet18", 64, weights.RESNET18),
-        Phase("vdpnet", 600, 12, 1e-3, frames=_WINDOW, crop=64, **_QUICK),
+        VdpNet("resnet18", 64, weights.RESNET18, stages=2, noise_filters=42),
+        Phase("vdpnet", 1200, 12, 3e-3, frames=_WINDOW, crop=192, **_QUICK),
     ),
     "paper": (
         VdpNet("resnet18", 256, weights.RESNET18),

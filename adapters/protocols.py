@@ -101,8 +101,8 @@ class Estimator(Learner[Any], Protocol):
 
     def estimate(self, module: Module, dark: Clip) -> Profile: ...
 
-    def errors(self, module: Module, samples: Sequence[Any]) -> dict[str, NDArray[np.float64]]:
-        """For each parameter, (samples, 2): the true label and the estimate, on the scale 0 to 1."""
+    def trial(self, module: Module, clean: Clip, rng: np.random.Generator) -> NDArray[np.float64]:
+        """Darken a clip at random and estimate from it: the true labels and the found ones, (2, parameters)."""
 
 
 class Synthesizer(Protocol):

@@ -49,13 +49,13 @@ BACKBONES = {
 _ADAMW: dict[str, Any] = {"weight_decay": 0.05, "backbone_share": 0.1, "clip_norm": 0.01}
 
 
-def _short_phases(scale: ScaleName) -> dict[str, Phase]:
+def _short_phases(scale: ScaleName, backbone: str) -> dict[str, Phase]:
     """Below `paper`, every method sees the same clips for the same number of steps."""
     smoke = scale == "smoke"
     geometry = Augmentation((54, 64), canvas=(64, 96)) if smoke else Augmentation((126, 144, 160), canvas=(128, 224))
     clips = Phase(
         "finetune",
-        150,
+        100,
         3,
         5e-4,
         frames=3,
@@ -65,10 +65,13 @@ def _short_phases(scale: ScaleName) -> dict[str, Phase]:
         augmentation=geometry,
         **_ADAMW,
     )
+    if backbone.startswith("vit"):  # its trunk is frozen and its adapter is new, so nothing needs a gentler rate
+        clips = replace(clips, backbone_share=1.0)
     phases = [
         replace(clips, name="start", steps=300, batch=8, frames=1, rate=1e-3, dark=False),
-        replace(clips, name="video-start", rate=1e-3, dark=False),
-        clips,
+        replace(clips, name="video-start", steps=150, rate=1e-3, dark=False),
+        # Darkness changes what the first layers see, and there are few steps in which to follow it.
+        replace(clips, backbone_share=max(clips.backbone_share, 0.4)),
         replace(clips, name="tracker", rate=1e-3, reach=0),
         replace(clips, name="refiner", rate=1e-3, batch=2, frames=5, reach=0, reverse=True),
     ]
@@ -111,7 +114,7 @@ def recipe(name: str, scale: ScaleName) -> Recipe[VisModel]:
     if method == "dvis-offline":
         models["refiner"] = replace(own, method="dvis-offline", frozen_segmenter=True)
 
-    phases = _published_phases(method, backbone) if scale == "paper" else _short_phases(scale)
+    phases = _published_phases(method, backbone) if scale == "paper" else _short_phases(scale, backbone)
     steps = tuple(Step(model, phases[phase]) for phase, model in models.items() if phase in phases)
     if scale != "paper":
         return Recipe(steps)

@@ -1,4 +1,4 @@
-"""torchvision's ResNets without their classifier, as the four feature maps that other models read."""
+"""torchvision's ResNets without their classifier, as the feature maps that other models read."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,23 +13,20 @@ _LAYOUTS = {
 
 
 class ResNet(nn.Module):
-    def __init__(self, name: str, *, frozen_norms: bool) -> None:
+    def __init__(self, name: str, *, frozen_norms: bool, stages: int = 4) -> None:
         super().__init__()
         block, depths = _LAYOUTS[name]
         whole = resnet.ResNet(block, depths, norm_layer=FrozenBatchNorm2d if frozen_norms else nn.BatchNorm2d)
         self.conv1, self.bn1 = whole.conv1, whole.bn1
-        self.layer1, self.layer2, self.layer3, self.layer4 = (
-            whole.layer1,
-            whole.layer2,
-            whole.layer3,
-            whole.layer4,
-        )
-        self.channels = [width * block.expansion for width in (64, 128, 256, 512)]
+        self.stages = [getattr(whole, f"layer{number}") for number in range(1, stages + 1)]
+        for number, stage in enumerate(self.stages, start=1):
+            self.add_module(f"layer{number}", stage)
+        self.channels = [width * block.expansion for width in (64, 128, 256, 512)[:stages]]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         x = F.max_pool2d(_normed(self.conv1, self.bn1, images).relu_(), 3, stride=2, padding=1)
         maps = []
-        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+        for stage in self.stages:
             for block in stage:
                 y = _normed(block.conv2, block.bn2, _normed(block.conv1, block.bn1, x).relu_())
                 if isinstance(block, resnet.Bottleneck):

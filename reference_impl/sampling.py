@@ -59,8 +59,9 @@ class _OnCpu(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        results = [torch.zeros_like(tensor) for tensor in context.saved_tensors]
-        _each_sample(_backward, context.shapes, *context.saved_tensors, gradients[0].contiguous(), *results)
+        inputs = context.saved_tensors
+        results = [torch.zeros_like(tensor) for tensor in inputs]
+        _each_sample(_backward, context.shapes, *inputs, gradients[0].contiguous(), *results)
         return *results, None
 
 

@@ -1,5 +1,7 @@
 """VDP-Net (ELVIS, section 3.2): reads a degradation profile's labels from five dark frames."""
 
+from itertools import cycle, product
+
 import torch
 from torch import Tensor, nn
 
@@ -10,9 +12,9 @@ FRAMES = 5
 
 
 class VdpNet(nn.Module):
-    def __init__(self, backbone: str = "resnet18", *, fusion: bool = True) -> None:
+    def __init__(self, backbone: str = "resnet18", *, stages: int = 4, fusion: bool = True) -> None:
         super().__init__()
-        self.backbone = ResNet(backbone, frozen_norms=False)
+        self.backbone = ResNet(backbone, frozen_norms=False, stages=stages)
         width = self.backbone.channels[-1]
         self.fusion3d = (
             nn.Sequential(nn.Conv1d(FRAMES, 1, 1, bias=False), nn.BatchNorm1d(1), nn.ReLU()) if fusion else None
@@ -21,6 +23,21 @@ class VdpNet(nn.Module):
             # Random signs would start from differences between frames, where the shared noise level cancels.
             nn.init.constant_(self.fusion3d.get_parameter("0.weight"), 1 / FRAMES)
         self.head3d, self.head2d = nn.Linear(width, CLIP_LABELS), nn.Linear(width, FRAME_LABELS)
+
+    @torch.no_grad()
+    def plant_noise_filters(self, count: int) -> None:
+        """Our start for short schedules: the weakest first filters become one pixel less its surroundings.
+
+        ImageNet's filters are smooth, so they average away the skew that tells shot noise from read noise.
+        """
+        filters, norm = self.backbone.conv1.weight, self.backbone.bn1
+        length, gain = filters.flatten(1).norm(dim=1).median(), norm.weight.median()
+        patterns = cycle(product((3, 4), (3, 4), range(3), (1, -1)))
+        for index, (column, row, channel, sign) in zip(norm.weight.argsort()[:count].tolist(), patterns, strict=False):
+            filters[index] = 0
+            filters[index, channel] = -sign * length / 49
+            filters[index, channel, row, column] += sign * length
+            norm.weight[index], norm.bias[index] = gain, 0
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """From (B, 5, 3, H, W) in [0, 1] to labels of the clip, (B, 6), and of each frame's blur, (B, 5, 3)."""

@@ -18,12 +18,17 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+def no_download(address):
+    raise OSError("tests do not fetch Inception's weights")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, cache, monkeypatch):
     """Each test works in an empty folder, and none touches the user's cache or data."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE", str(cache))
     monkeypatch.delenv("BENCH_DATA", raising=False)
+    monkeypatch.setattr("bench.scoring.networks._download", no_download)
 
 
 @pytest.fixture(scope="session")

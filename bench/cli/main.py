@@ -1,5 +1,6 @@
 """The `bench` command."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -39,6 +40,8 @@ app.command(data.app)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a failed run or check, 2 bad input."""
+    # PyTorch's threads otherwise spin for so long that two runs on the same cores slow each other tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         status: int | None = app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError) as error:

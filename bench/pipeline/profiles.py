@@ -28,18 +28,13 @@ from bench.seeds import derive, rng_for
 
 FULL_SIDE = 360  # the short side that blur widths are stated for
 _WINDOW = 5
-_CHECK_CLIPS = 512
+_TRIAL_SIDE = 256  # the paper's patch
 
 
-def _synthetic_samples(model: Estimator, phase: Phase, footage: Sequence[Footage], seed: int) -> Callable[[int], Any]:
-    def sample(index: int) -> Any:
-        rng, source = rng_for(seed, "crop", index), clips.in_turn(footage, seed, index)
-        clean = clips.read_crop(
-            source, clips.choose_frames(source.length, phase, rng), phase.crop, (rng.random(), rng.random())
-        )
-        return model.sample(clean, rng_for(seed, "dark", index))
-
-    return sample
+def _clean_crop(footage: Sequence[Footage], phase: Phase, seed: int, index: int) -> Clip:
+    rng, source = rng_for(seed, "crop", index), clips.in_turn(footage, seed, index)
+    indices = clips.choose_frames(source.length, phase, rng)
+    return clips.read_crop(source, indices, phase.crop, (rng.random(), rng.random()))
 
 
 def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
@@ -50,12 +45,12 @@ def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
     clean = sources.clean_footage(setup).train
 
     def feed(model: Estimator, phase: Phase) -> Feed:
-        return Feed(
-            clean.label,
-            {},
-            [clean],
-            lambda: _synthetic_samples(model, phase, clean.value, derive(setup.seed, phase.name)),
-        )
+        seed = derive(setup.seed, phase.name)
+
+        def sample(index: int) -> Any:
+            return model.sample(_clean_crop(clean.value, phase, seed, index), rng_for(seed, "dark", index))
+
+        return Feed(clean.label, {}, [clean], lambda: sample)
 
     return trained(setup, name, recipe, feed)
 
@@ -63,32 +58,24 @@ def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
 def estimator_errors(setup: Setup, name: str, *, constant: bool = False) -> Stage[Scores]:
     """The mean absolute error of each label on unseen videos; or that of the best constant guess."""
     estimator, clean = trained_estimator(setup, name), sources.clean_footage(setup).test
-    phase = setup.phase(registry.estimator(name, setup.scale_name).steps[-1].phase)
+    phase = msgspec.structs.replace(registry.estimator(name, setup.scale_name).steps[-1].phase, crop=_TRIAL_SIDE)
+    count, seed = setup.scale.estimator_trials, derive("estimator trials")
 
     def measure() -> Scores:
-        videos, sample = (
-            clean.value,
-            _synthetic_samples(estimator.model, phase, clean.value, derive("estimator check")),
-        )
-        count = max(len(videos), min(_CHECK_CLIPS, 4 * phase.steps))
         with estimator.running(setup) as (module, _):
-            parts = [
-                estimator.model.errors(module, [sample(i) for i in range(start, min(start + 16, count))])
-                for start in range(0, count, 16)
+            trials = [
+                estimator.model.trial(module, _clean_crop(clean.value, phase, seed, index), rng_for(seed, index))
+                for index in track(range(count), "trials", count)
             ]
-        groups = np.array(
-            [clips.in_turn(groups_of(len(videos)).tolist(), derive("estimator check"), i) for i in range(count)]
-        )
-        labels = {key: np.concatenate([part[key] for part in parts]).T for key in parts[0]}
-        return {
-            key: mean_of(abs(true - (np.median(true) if constant else found)), groups, (0, 1))
-            for key, (true, found) in labels.items()
-        }
+        true, found = np.stack(trials, axis=-1)
+        errors = abs(true - (np.median(true, axis=1, keepdims=True) if constant else found))
+        videos = [clips.in_turn(groups_of(len(clean.value)).tolist(), seed, index) for index in range(count)]
+        groups = np.unique(videos, return_inverse=True)[1]
+        return {key: mean_of(own, groups, (0, 1)) for key, own in zip(estimator.model.parameters, errors, strict=True)}
 
     label = f"{'a constant guess' if constant else name} on {clean.label}"
-    return scores_stage(
-        setup, label, {"estimator errors": 1, "constant": constant}, [estimator.weights, clean], measure
-    )
+    settings = {"estimator errors": 1, "constant": constant, "trials": count}
+    return scores_stage(setup, label, settings, [estimator.weights, clean], measure)
 
 
 def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[Footage]) -> dict[str, list[Profile]]:

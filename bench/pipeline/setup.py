@@ -35,6 +35,7 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     bank_sources: Count | None = None
     bank_windows: Count = 8  # profiles from each source
     realism_frames: Annotated[int, Meta(ge=2)] = 1354
+    estimator_trials: Count = 320
     scenes: tuple[Count, Count, Count] = (
         96,
         32,
@@ -55,6 +56,7 @@ SCALES = {
         bank_sources=3,
         bank_windows=1,
         realism_frames=4,
+        estimator_trials=6,
         scenes=(6, 3, 5),
     ),
     "small": Scale(126, 200, 40, 36, test_pairs=16, pair_frames=4, bank_sources=48, bank_windows=2, realism_frames=64),

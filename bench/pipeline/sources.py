@@ -81,10 +81,12 @@ def _sized(setup: Setup, train: Videos, test: Videos) -> Splits[Videos]:
     parts = (
         held_out(train.videos, lambda video: video.footage.name) if setup.validation else (train.videos, test.videos)
     )
-    limits = zip(parts, (scale.train_videos, scale.test_videos), strict=True)
-    return Splits(
-        *(Videos([video.first(scale.video_frames) for video in spread(*limit)], train.categories) for limit in limits)
-    )
+    sized = [
+        Videos([video.first(scale.video_frames) for video in spread(videos, count)], train.categories)
+        for videos, count in zip(parts, (scale.train_videos, scale.test_videos), strict=True)
+    ]
+    # Unlabelled videos can only be submitted, and a submission must be whole.
+    return Splits(sized[0], sized[1] if any(video.tracks for video in parts[1]) else Videos(parts[1], train.categories))
 
 
 def read_vis_set(name: str, root: Path) -> Splits[Videos]:

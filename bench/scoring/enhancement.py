@@ -21,7 +21,7 @@ from bench.threads import in_parallel
 Matching = Literal["histogram", "mean"]
 Scene = tuple[Footage, Footage]  # reference, output
 
-METRICS = {"PSNR": (0.0, fidelity.MAX_PSNR), "SSIM": (-1.0, 1.0), "LPIPS": (0.0, np.inf)}
+METRICS = {"PSNR": (0.0, np.inf), "SSIM": (-1.0, 1.0), "LPIPS": (0.0, np.inf)}
 _SMALLEST = {"PSNR": 1, "SSIM": fidelity.WINDOW, "LPIPS": 16}
 _BLOCKS = 10
 

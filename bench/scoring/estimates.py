@@ -44,8 +44,13 @@ def _around(value: float, variance: float, freedom: float, bounds: Interval) -> 
 
     if not math.isfinite(value + variance):
         return None
-    reach = float(stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(variance)
-    return max(value - reach, bounds[0]), min(value + reach, bounds[1])
+    reach, (least, most) = float(stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(variance), bounds
+    if math.isfinite(most - least) and least < value < most:
+        # Wilson's interval, at the sample size that this variance implies: a score varies less near its limits.
+        pull = reach**2 / ((value - least) * (most - value))
+        centre = (value + pull * (least + most) / 2) / (1 + pull)
+        value, reach = centre, math.hypot(reach, pull * (most - least) / 2) / (1 + pull)
+    return max(value - reach, least), min(value + reach, most)
 
 
 def groups_of(units: int, most: int = MAX_GROUPS) -> NDArray[np.int64]:

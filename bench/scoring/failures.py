@@ -48,6 +48,21 @@ def _from_frames(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -
     return np.concatenate(overlaps), switches
 
 
+def _one_each(problem: Problem, order: Ints, members: Flags, found: Flags) -> Ints:
+    """Tracks that swap overlap several truths alike, so each, best first, claims the nearest that is still free."""
+    truths, guesses = problem.truths, problem.guesses
+    offset, first_truth = ap.pairs_of(truths.unit, guesses.unit, problem.units)
+    target, free = np.full(len(order), -1), ~found & ~truths.crowd
+    for position in np.flatnonzero(members):
+        guess = order[position]
+        overlaps = problem.overlaps[offset[guess] : offset[guess + 1]]
+        own = slice(first_truth[guess], first_truth[guess] + len(overlaps))
+        if (claimable := overlaps * (free[own] & (truths.label[own] == guesses.label[guess]))).any():
+            target[position] = own.start + claimable.argmax()
+            free[target[position]] = False
+    return target
+
+
 def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Failures:
     """`videos` is empty for boxes, which have no identity to break."""
     truths, guesses, order = problem.truths, problem.guesses, ranking.order
@@ -60,7 +75,7 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
     kinds = {
         "duplicate": (own >= MATCH, -1),
         "class": (other >= MATCH, other_target),
-        "identity": (framewise[order] >= MATCH, own_target),
+        "identity": (framewise[order] >= MATCH, -1),
         "mask" if videos else "box": (
             np.maximum(own, other) >= _NEAR,
             np.where(own >= _NEAR, own_target, -1),
@@ -84,6 +99,8 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
     for kind, (fits, targets) in kinds.items():
         members, target = unexplained & fits, np.broadcast_to(targets, len(order))
         unexplained &= ~members
+        if kind == "identity":
+            target = _one_each(problem, order, members, found)
         hopeful = np.flatnonzero(members & (target >= 0) & ~found[target])
         hopeful = hopeful[np.argsort(-guesses.score[order[hopeful]], kind="stable")]
         winners = hopeful[np.unique(target[hopeful], return_index=True)[1]]

@@ -26,7 +26,7 @@ class Swin(nn.Module):
         self.trunk = SwinBackbone(config)
         self.trunk.swin.layernorm = nn.Identity()  # the classifier's norm, which no feature map passes
         if recompute:
-            self.trunk.gradient_checkpointing_enable({"use_reentrant": False})
+            self.trunk.activation_checkpointing_enable({"use_reentrant": False})
         self.channels: list[int] = list(self.trunk.channels)
 
     def forward(self, images: Tensor) -> list[Tensor]:

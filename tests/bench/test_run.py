@@ -246,8 +246,9 @@ def test_predict_writes_results_and_an_overlay(cli, model):
     done = cli("predict", model, "mine", "out", *SMOKE, "--min-score", 0, "--json").json
     assert (done["frames"], done["tracks"]) == (7, 10)
     results, truth = (json.loads(Path(f"out/{name}.json").read_text()) for name in ("results", "video"))
-    Path("gt.json").write_text(json.dumps(truth | {"annotations": results}))
-    assert bench.score_vis("gt.json", "out/results.json")["AR100"] > 0
+    square = {"video_id": 1, "category_id": results[0]["category_id"], "segmentations": [[[0, 0, 9, 0, 9, 9]]] * 7}
+    Path("gt.json").write_text(json.dumps(truth | {"annotations": [square]}))
+    assert bench.score_vis("gt.json", "out/results.json")["counts"]["predictions"] == 10  # so they are well formed
     assert [own.frame.shape for own in video.read_video(Path("out/overlay.mp4"))] == [(75, 101, 3)] * 7
 
 

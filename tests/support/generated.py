@@ -84,7 +84,9 @@ def track_files(rng, videos, frames, size, objects, predictions, classes=3, radi
                 "segmentations": masks,
                 "areas": areas,
             }
-            truth["annotations"].append(entry | {"id": len(truth["annotations"]) + 1})
+            truth["annotations"].append(
+                entry | {"id": len(truth["annotations"]) + 1, "height": size[0], "width": size[1]}
+            )
         for _ in range(predictions):
             shape, label = shapes[rng.integers(len(shapes))] if shapes and rng.random() < 0.7 else (draw(), 1)
             shape = shape + np.r_[rng.normal(0, 0.08, 4) * shape[2], 0, 0, 0]
