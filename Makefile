@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 BIN = $(VENV)/bin
 
-.PHONY: install run test lint benchmarks
+.PHONY: install run test lint benchmarks banks
 
 install: $(VENV)/installed
 
@@ -29,3 +29,10 @@ lint: install
 
 benchmarks: install
 	$(BIN)/pytest tests/benchmarks -o addopts=--import-mode=importlib --benchmark-quiet $(ARGS)
+
+# The shipped profile banks, from a data folder that holds davis, lol and dark.
+banks: install
+	for name in ours lin; do \
+		$(BIN)/bench profile "$(DATA)/lol/our485/low" "$(DATA)/dark" --synth $$name --data "$(DATA)" \
+			--output adapters/banks/$$name.new && mv adapters/banks/$$name.new adapters/banks/$$name.json || exit 1; \
+	done

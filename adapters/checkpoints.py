@@ -55,12 +55,7 @@ class _ArraysOnly(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {
-            "numpy": {
-                "_reconstruct": _Array,
-                "ndarray": _Array,
-                "dtype": _Dtype,
-                "_frombuffer": _from_buffer,
-            },
+            "numpy": {"_reconstruct": _Array, "ndarray": _Array, "dtype": _Dtype, "_frombuffer": _from_buffer},
             "collections": {"OrderedDict": OrderedDict},
             "_codecs": {"encode": lambda text, _: codecs.encode(text, "latin1")},
         }
@@ -91,7 +86,7 @@ def read(file: Path) -> Tensors:
     if isinstance(stored, Mapping):
         stored = next((stored[key] for key in _CONTAINERS if isinstance(stored.get(key), Mapping)), stored)
     items = stored.items() if isinstance(stored, Mapping) else ()
-    tensors = {
+    tensors: dict[str, Any] = {
         str(key).removeprefix("module."): value.tensor if isinstance(value, _Array) else value for key, value in items
     }
     if not tensors or not all(isinstance(value, Tensor) for value in tensors.values()):

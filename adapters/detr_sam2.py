@@ -110,7 +110,7 @@ class DetrSam2(Struct, frozen=True):
         import torch
         from transformers import Sam2VideoInferenceSession
 
-        tracker, side = module["tracker"], self.tracker_side
+        tracker, side, device = module["tracker"], self.tracker_side, module["tracker"].device
         every: list[_Followed] = []
         sessions: dict[int, Any] = {}  # one for each object still followed, by its place in `every`
         for index, frame in enumerate(frames(0)):
@@ -119,7 +119,7 @@ class DetrSam2(Struct, frozen=True):
                     del sessions[place]  # long gone; if it returns, it is a new track
                 new = self._review(module["detector"], frame, [every[place] for place in sessions], index)
                 for followed in new[: min(self.at_once, keep) - len(sessions)]:
-                    session = Sam2VideoInferenceSession(None, *size, *[tracker.device] * 3, dtype=torch.float32)
+                    session = Sam2VideoInferenceSession(None, size[0], size[1], device, device, device, torch.float32)
                     prompt = {
                         "point_coords": torch.tensor(followed.box).view(1, 1, 2, 2) * side,
                         "point_labels": torch.tensor([[_BOX_CORNERS]]),
@@ -129,7 +129,7 @@ class DetrSam2(Struct, frozen=True):
                     every.append(followed)
             for followed in every:
                 followed.masks.append(None)
-            image, features = _prepared(frame, (side, side), tracker.device), None
+            image, features = _prepared(frame, (side, side), device), None
             for place, session in sessions.items():
                 if features is not None:  # the image encoder runs once a frame, however many objects there are
                     session.cache.cache_vision_features(index, features)
@@ -156,9 +156,5 @@ def _record(followed: _Followed, logits: Tensor, size: tuple[int, int]) -> None:
 
 
 def for_scale(scale: ScaleName) -> DetrSam2:
-    """Below paper scale both networks see smaller images, since SAM 2 takes seconds a frame on a CPU at its own size."""
-    return {
-        "smoke": DetrSam2(160, 256, at_once=1),
-        "small": DetrSam2(480, 512, at_once=4),
-        "paper": DetrSam2(),
-    }[scale]
+    """Below paper scale both networks see smaller images: at its own size SAM 2 takes seconds a frame on a CPU."""
+    return {"smoke": DetrSam2(160, 256, at_once=1), "small": DetrSam2(480, 512, at_once=4), "paper": DetrSam2()}[scale]

@@ -45,12 +45,7 @@ BACKBONES = {
     "small": Backbones("r18", "swint", "vits"),
     "paper": Backbones("r50", "swinl", "vitl"),
 }
-_METHODS = {
-    "minvis": "MinVIS",
-    "genvis": "GenVIS",
-    "dvis": "DVIS++",
-    "dvis-offline": "DVIS++ with its refiner",
-}
+_METHODS = {"minvis": "MinVIS", "genvis": "GenVIS", "dvis": "DVIS++", "dvis-offline": "DVIS++ with its refiner"}
 _ELVIS = "+elvis"
 
 

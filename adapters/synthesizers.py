@@ -15,6 +15,7 @@ from reference_impl.synth import cui, elvis, lin, lv
 from reference_impl.synth.noise import FrameNoise, frame_noise
 
 _THREADED_FROM = 100_000  # pixels a frame; smaller ones are done before a thread has started
+_THREADS: int = vars(numba.config)["NUMBA_NUM_THREADS"]  # the usable cores, unless that variable is set
 _BLUR_KEYS = ("blur_sigma_x", "blur_sigma_y", "blur_angle")
 
 
@@ -43,11 +44,11 @@ class _FrameByFrame(Struct, frozen=True):
         typed, dark = self._typed(profile), np.empty(clip.shape, np.uint8)
 
         def one(offset: int) -> None:
-            frame, index = np.require(clip[offset], requirements="CW"), first + offset
+            frame, index = np.require(clip[offset], requirements=["C", "W"]), first + offset
             type(self).darken_frame(frame, typed, index, frame_noise(seed, index), dark[offset])
 
         if len(clip) > 1 and clip.shape[1] * clip.shape[2] >= _THREADED_FROM:
-            with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+            with ThreadPoolExecutor(_THREADS) as pool:
                 list(pool.map(one, range(len(clip))))
         else:
             list(map(one, range(len(clip))))
@@ -57,7 +58,7 @@ class _FrameByFrame(Struct, frozen=True):
 def _from_bank(rng: np.random.Generator, bank: Bank) -> Profile:
     """A source first, so that long videos do not dominate."""
     profiles = bank[sorted(bank)[rng.integers(len(bank))]]
-    return dict(profiles[rng.integers(len(profiles))])
+    return dict(profiles[int(rng.integers(len(profiles)))])
 
 
 class Lv(_FrameByFrame, frozen=True):

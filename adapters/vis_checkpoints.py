@@ -31,10 +31,7 @@ _AUTHORS: Rules = [
     (r"^backbone\.layers\.", _SWIN + "encoder.layers."),
     (r"(\.blocks\.\d+)\.norm1\.", r"\1.layernorm_before."),
     (r"(\.blocks\.\d+)\.norm2\.", r"\1.layernorm_after."),
-    (
-        r"\.attn\.relative_position_bias_table",
-        ".attention.relative_position_bias.relative_position_bias_table",
-    ),
+    (r"\.attn\.relative_position_bias_table", ".attention.relative_position_bias.relative_position_bias_table"),
     (r"\.attn\.proj\.", ".attention.o_proj."),
     (r"\.attn\.qkv\.", ".attention.qkv."),
 ]

@@ -54,16 +54,7 @@ def _short_phases(scale: ScaleName, backbone: str) -> dict[str, Phase]:
     smoke = scale == "smoke"
     geometry = Augmentation((54, 64), canvas=(64, 96)) if smoke else Augmentation((126, 144, 160), canvas=(128, 224))
     clips = Phase(
-        "finetune",
-        100,
-        3,
-        5e-4,
-        frames=3,
-        reach=3,
-        warmup=0.05,
-        cosine_periods=(1.0,),
-        augmentation=geometry,
-        **_ADAMW,
+        "finetune", 100, 3, 5e-4, frames=3, reach=3, warmup=0.05, cosine_periods=(1.0,), augmentation=geometry, **_ADAMW
     )
     if backbone.startswith("vit"):  # its trunk is frozen and its adapter is new, so nothing needs a gentler rate
         clips = replace(clips, backbone_share=1.0)

@@ -14,16 +14,7 @@ if TYPE_CHECKING:
     from bench.scoring.objects import score_det, score_vis
     from bench.scoring.realism import score_realism
 
-__all__ = [
-    "InputError",
-    "compare",
-    "darken",
-    "run",
-    "score_det",
-    "score_enhance",
-    "score_realism",
-    "score_vis",
-]
+__all__ = ["InputError", "compare", "darken", "run", "score_det", "score_enhance", "score_realism", "score_vis"]
 
 _HOMES = {
     "InputError": "adapters.errors",

@@ -1,4 +1,4 @@
-"""Profile files: one profile with its seed, one for each clip, or a bank of estimates. All are small, versioned JSON."""
+"""Profile files: one profile with its seed, one for each clip, or a bank of estimates."""
 
 import json
 from importlib.resources import files

@@ -1,5 +1,6 @@
 """Darkening a user's own arrays, and choosing the profile for it."""
 
+import os
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -93,7 +94,7 @@ def darken(
         given = ProfileFile(format=1, synthesizer=synth, profile=profile)
     elif profile is not None:
         given = read_profiles(Path(profile), synth)
-    elif isinstance(like, str | Path):
+    elif isinstance(like, str | os.PathLike):
         bank = estimate_bank([Path(like)], synth)
     elif like is not None:
         from bench.media.footage import save_frames

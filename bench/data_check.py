@@ -10,9 +10,11 @@ from adapters.errors import InputError
 from bench.data import coco, lmot, pairs, real_lol_blur, youtube_vis
 from bench.data.catalogue import DATA_SETS
 from bench.data.layout import NoImages
+from bench.data.selection import spread
 from bench.media.footage import Footage, scenes_under, thumbnail
-from bench.pipeline import sources
 from bench.pipeline.checks import checked_footage, checked_pairs, checked_videos
+from bench.pipeline.dark_data import read_pair_set
+from bench.pipeline.labelled_data import read_vis_set
 from bench.pipeline.setup import Setup
 from bench.threads import in_parallel
 
@@ -26,7 +28,7 @@ def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
     """Every frame is decoded once. Returns the footage of each part, and a remark."""
     cache = setup.cache
     if name in ("sdsd", "did", "lol", "bvi-rlv"):
-        sets = {} if name == "bvi-rlv" else sources.real_pair_sets(setup, [name])
+        sets = {} if name == "bvi-rlv" else read_pair_set(setup, name)
         paired = {f"{key}/{part}": own for key, splits in sets.items() for part, own in splits._asdict().items()}
         paired = paired or {f"{name}/train": pairs.read_bvi_rlv(root)}
         return {
@@ -55,7 +57,7 @@ def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
             else {"lmot-s/test": youtube_vis.read_split(root, "valid")}
         )
     else:
-        labelled = {f"{name}/{part}": own for part, own in sources.read_vis_set(name, root)._asdict().items()}
+        labelled = {f"{name}/{part}": own for part, own in read_vis_set(name, root)._asdict().items()}
     unlabelled = any(not any(video.tracks for video in own.videos) for own in labelled.values())
     remark = (
         "Its test videos have no labels: runs write a submission zip, and --validation scores a hold-out." * unlabelled
@@ -68,7 +70,7 @@ def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
 
 def _looks(parts: Parts, side: str) -> tuple[list[str], np.ndarray]:
     def of(footage: Footage) -> list[np.ndarray]:
-        return [thumbnail(frame) for frame in footage.chosen(sources.spread(range(footage.length), _LOOKS))]
+        return [thumbnail(frame) for frame in footage.chosen(spread(range(footage.length), _LOOKS))]
 
     chosen = [
         (f"{part}/{footage.name}", footage) for part, own in parts.items() if part.endswith(side) for footage in own
@@ -86,18 +88,14 @@ def overlaps(parts: Parts) -> Sequence[dict[str, Any]]:
     for name, look in zip(test_names, test, strict=True) if train_names else ():
         similarity = train @ look
         if (best := float(similarity.max())) >= max(_SAME_SCENE, found.get(name, {}).get("similarity", 0)):
-            found[name] = {
-                "test": name,
-                "train": train_names[similarity.argmax()],
-                "similarity": round(best, 3),
-            }
+            found[name] = {"test": name, "train": train_names[similarity.argmax()], "similarity": round(best, 3)}
     return list(found.values())
 
 
 def check(setup: Setup) -> dict[str, Any]:
     if not setup.data:
         raise InputError("Name a data folder with --data or BENCH_DATA, or list sets in bench.toml.")
-    sets, everything = [], {}
+    sets, everything = [], Parts()
     for name, about in DATA_SETS.items():
         parts: Parts = {}
         status, note = "missing", f"From {about.source}. For {about.holds}."

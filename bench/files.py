@@ -73,11 +73,7 @@ def pretty_json(value: Any) -> bytes:
     """Indented, with each list of numbers on one line."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=1)
     return (
-        re.sub(
-            rb"\[\n[-+.,\deEnul\s]+\]",
-            lambda found: b" ".join(found[0][1:-1].split()).join([b"[", b"]"]),
-            text,
-        )
+        re.sub(rb"\[\n[-+.,\deEnul\s]+\]", lambda found: b" ".join(found[0][1:-1].split()).join([b"[", b"]"]), text)
         + b"\n"
     )
 

@@ -16,9 +16,12 @@ from bench.data import masks
 from bench.data.types import Labelled, Videos
 from bench.files import refuse_overwrite, whole
 from bench.media import video
-from bench.media.footage import Footage, footage_under
+from bench.media.footage import footage_under
 from bench.media.images import with_short_side
-from bench.pipeline import enhance, profiles, sources, vis
+from bench.pipeline import enhance, vis
+from bench.pipeline.checks import checked_videos
+from bench.pipeline.dark_data import pooled_dark
+from bench.pipeline.labelled_data import vis_data
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Trained
 from bench.progress import track
@@ -29,24 +32,22 @@ _OVERLAY_QUALITY = 20
 
 
 def _model(setup: Setup, name: str, synthesizer: str) -> tuple[Trained[Any], list[Category]]:
-    prefix = f"{enhance.ENHANCER}-then-"
-    own, trainable = name.removeprefix(prefix), registry.vis_models(setup.scale_name)
+    own, trainable = name.removeprefix(f"{enhance.ENHANCER}-then-"), registry.vis_models(setup.scale_name)
     if own in registry.READY_MODELS:
         model = Trained(own, registry.ready_model(own, setup.scale_name), None)
         categories = [Category(number, label) for number, label in enumerate(model.model.class_names())]
     elif own in trainable:
         if own in setup.weights:
             model = vis.authors_vis(setup, own)
+        elif own == name:
+            model = vis.dark_trained(setup, own, pooled_dark(setup), synthesizer)
         else:  # after an enhancer, the segmenter is one that knows only bright video
-            darkening = (
-                None if own != name else profiles.darkening(setup, synthesizer, sources.pooled_dark(setup), shrunk=True)
-            )
-            model = vis.trained_vis(setup, own, darkening)
+            model = vis.trained_vis(setup, own, None)
         model = replace(model, test_side=model.test_side or setup.scale.test_side)
-        categories = sources.vis_data(setup).train.value.categories
+        categories = vis_data(setup).train.value.categories
     else:
         raise unknown(f"{setup.scale_name}-scale model", own, [*registry.READY_MODELS, *trainable])
-    return model if own == name else vis.enhance_first(setup, name, sources.pooled_dark(setup), model), categories
+    return model if own == name else vis.enhance_first(setup, name, pooled_dark(setup), model), categories
 
 
 def _colour(number: int) -> tuple[int, ...]:
@@ -89,20 +90,9 @@ def _worth_drawing(tracks: Sequence[Track], least: float) -> list[Track]:
     return list(distinct.values())
 
 
-def _timed(footage: Footage) -> tuple[Iterator[video.Timed], video.Timing]:
-    if footage.is_video:
-        return video.read_video(footage.files[0]), video.timing(footage.files[0])
-    rate = video.DEFAULT_RATE
-    return (video.Timed(frame, index / rate) for index, frame in enumerate(footage.frames())), video.Timing(
-        footage.length, rate, 1 / rate
-    )
-
-
 def predict(
     setup: Setup, name: str, source: Path, output: Path, *, synthesizer: str, keep: int, least_score: float
 ) -> dict[str, Any]:
-    from bench.pipeline.checks import checked_videos
-
     if keep < 1:
         raise InputError("--keep must be at least 1.")
     footage, *others = footage_under(source)
@@ -122,22 +112,16 @@ def predict(
 
     with model.running(setup) as (module, _):
         tracks = model.model.predict(module, frames_from, (height, width), keep)
-    shown, (frames, clock) = _worth_drawing(tracks, least_score), _timed(footage)
-    drawn = (
-        video.Timed(overlay(frame, index, shown, categories), seconds) for index, (frame, seconds) in enumerate(frames)
-    )
+    shown = _worth_drawing(tracks, least_score)
+    drawn = footage.transformed(lambda index, frame: overlay(frame, index, shown, categories))
     with whole(output) as draft:
         draft.mkdir()
         (draft / "results.json").write_bytes(
             msgspec.json.encode(vis.result_entries(tracks, 1, (height, width), [c.id for c in categories]))
         )
         (draft / "video.json").write_bytes(Videos([whole_video], categories).truth_json({"format": 1, "model": name}))
-        video.write_video(draft / "overlay.mp4", track(drawn, "drawing", footage.length), clock, _OVERLAY_QUALITY)
+        video.write_video(
+            draft / "overlay.mp4", track(drawn, "drawing", footage.length), footage.timing, _OVERLAY_QUALITY
+        )
     listed = [{"class": categories[found.label].name, "score": found.score} for found in shown]
-    return {
-        "output": str(output),
-        "model": name,
-        "frames": footage.length,
-        "tracks": len(tracks),
-        "drawn": listed,
-    }
+    return {"output": str(output), "model": name, "frames": footage.length, "tracks": len(tracks), "drawn": listed}

@@ -19,12 +19,7 @@ def say(message: str) -> None:
 
 
 def track(items: Iterable[Item], label: str, total: int, done: int = 0) -> Iterator[Item]:
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     silent = not (console.is_terminal and processes.is_main())
     with Progress(*columns, console=console, transient=True, disable=silent, refresh_per_second=2) as bar:
         task = bar.add_task(label, total=total, completed=done)

@@ -13,10 +13,7 @@ _HALVINGS = 4
 
 def _double_conv(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1),
-        nn.SELU(),
-        nn.Conv2d(outputs, outputs, 3, padding=1),
-        nn.SELU(),
+        nn.Conv2d(inputs, outputs, 3, padding=1), nn.SELU(), nn.Conv2d(outputs, outputs, 3, padding=1), nn.SELU()
     )
 
 
@@ -33,12 +30,7 @@ class Den(nn.Module):
         self.last = nn.Conv2d(width, 3, 1)
         wide = 16 * width
         self.head = nn.Sequential(
-            *(
-                nn.Conv2d(widths[-1], wide, 3, padding=1),
-                nn.ReLU(),
-                nn.Conv2d(wide, wide, 3, padding=1),
-                nn.Tanh(),
-            ),
+            *(nn.Conv2d(widths[-1], wide, 3, padding=1), nn.ReLU(), nn.Conv2d(wide, wide, 3, padding=1), nn.Tanh()),
             *(nn.Flatten(), nn.Linear(wide * (patch >> _HALVINGS) ** 2, 128), nn.ReLU()),
             nn.Linear(128, len(NOISE_MAXIMA)),
         )

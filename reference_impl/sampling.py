@@ -44,7 +44,7 @@ def with_grid_sample(values: Tensor, shapes: Shapes, positions: Tensor, weights:
         grid = (2 * positions[:, :, :, level] + 1) / positions.new_tensor([width, height]) - 1
         read = F.grid_sample(maps, grid.transpose(1, 2).flatten(0, 1), align_corners=False)
         total = total + (read * weights[:, :, :, level].transpose(1, 2).flatten(0, 1)[:, None]).sum(-1)
-    return total.unflatten(0, (batch, groups)).permute(0, 3, 1, 2)
+    return total.view(batch, groups, -1, queries).permute(0, 3, 1, 2)
 
 
 class _OnCpu(torch.autograd.Function):
@@ -75,12 +75,7 @@ def _each_sample(function: Any, shapes: Shapes, *tensors: Tensor) -> None:
 
 @kernel
 def _forward(
-    lanes: tuple[int, ...],
-    sizes: NDArray[np.int64],
-    values: Floats,
-    positions: Floats,
-    weights: Floats,
-    out: Floats,
+    lanes: tuple[int, ...], sizes: NDArray[np.int64], values: Floats, positions: Floats, weights: Floats, out: Floats
 ) -> None:
     queries, groups, levels, points = weights.shape
     for query in range(queries):
@@ -152,12 +147,7 @@ def _backward(
                         on_b += gradient * values[b, group, k]
                         on_c += gradient * values[c, group, k]
                         on_d += gradient * values[d, group, k]
-                    for pixel, share in (
-                        (a, upper * left),
-                        (b, upper * right),
-                        (c, lower * left),
-                        (d, lower * right),
-                    ):
+                    for pixel, share in ((a, upper * left), (b, upper * right), (c, lower * left), (d, lower * right)):
                         for k in range(len(lanes)):
                             d_values[pixel, group, k] += weight * share * d_out[query, group, k]
                     above, below = left * on_a + right * on_b, left * on_c + right * on_d

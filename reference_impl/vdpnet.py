@@ -57,7 +57,4 @@ def losses(
     errors = torch.cat([of_clip[:, None].expand(-1, of_frames.shape[1], -1), of_frames], dim=-1)
     if not angular:
         return {"labels": errors.abs().mean()}
-    return {
-        "labels": errors[..., :-1].abs().mean(),
-        "angle": (1 - (errors[..., -1] * MAX_ANGLE).cos()).mean(),
-    }
+    return {"labels": errors[..., :-1].abs().mean(), "angle": (1 - (errors[..., -1] * MAX_ANGLE).cos()).mean()}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from adapters.errors import InputError
 from bench.cli.options import Json, print_json
 
 app = App(name="data", help="Check a data folder, or build LMOT-S.")
@@ -75,13 +76,9 @@ def lmot_s(
 
     sets = make_setup(data=data, device=device).data
     if "lmot" not in sets:
-        raise missing("lmot", "LMOT-S")
+        raise InputError(missing("lmot"))
     done = build(
-        sets["lmot"],
-        output or sets["lmot"].with_name("lmot-s"),
-        sam,
-        clip_frames,
-        lambda: box_segmenter(sam, device),
+        sets["lmot"], output or sets["lmot"].with_name("lmot-s"), sam, clip_frames, lambda: box_segmenter(sam, device)
     )
     print_json(done) if json else print(
         f"Wrote {done['output']}: {done['clips']} clips with {done['tracks']} model-labelled mask tracks."

@@ -38,18 +38,15 @@ def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, trainin
     if how.dry_run:
         document, status = api.dry_run(request), 0
         states = {None: "", True: "cached", False: "to do"}
-        lines = [[own["stage"], states[own["cached"]], own["label"], ", ".join(own["weights"])] for own in document]
-        grids = [Grid("Stages", ["stage", "state", "what", "weights needed"], lines)]
+        lines = [[own["stage"], states[own["cached"]], own["label"], " ".join(own["needs"])] for own in document]
+        grids = [Grid("Stages", ["stage", "state", "what", "needs"], lines)]
     else:
         outcome = api.carry_out(request, how.out, how.executor)
         groups, status = by_comparison(outcome.records), int(bool(outcome.failures))
         document, grids = [tables.as_json(group) for group in groups], []
         for group, following in zip(groups, [*groups[1:], None], strict=False):
             last_of_table = following is None or following[0].table != group[0].table
-            grids += [
-                tables.measured_grid(group),
-                *(tables.reported_grids(group[0].table) if last_of_table else []),
-            ]
+            grids += [tables.measured_grid(group), *(tables.reported_grids(group[0].table) if last_of_table else [])]
     if processes.is_main():
         print_json(document) if output.is_json else print_grids(grids, output.format)
     return status

@@ -78,14 +78,7 @@ def profile(
         ]
         rows.append([name, *cells])
     print_grids(
-        [
-            Grid(
-                f"Mean {synth} profile of each source",
-                ["source", *keys],
-                rows,
-                [f"Wrote {output}."] if output else [],
-            )
-        ]
+        [Grid(f"Mean {synth} profile of each source", ["source", *keys], rows, [f"Wrote {output}."] if output else [])]
     )
 
 
@@ -105,7 +98,8 @@ def predict(
     """Segment and track the objects in your own footage.
 
     Args:
-        model: detr-sam2 needs no training. Other VIS models are trained as for Table 1 on first use. Put sdsd-then- before any to enhance first.
+        model: detr-sam2 needs no training. Other VIS models are trained as for Table 1 on first use.
+            Put sdsd-then- before any to enhance first.
         input: A video, a folder of frames or an image.
         output: A new folder, for results.json and overlay.mp4.
         synth: The synthesizer that the model is trained with.

@@ -1,5 +1,6 @@
 """The `bench` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -56,3 +57,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Stopped. The same command goes on from what is finished.", file=sys.stderr)
         return 130
     return status or 0
+
+
+def program() -> int:
+    """`main` as a whole process. Imports make few cycles, and searching for them is a tenth of a short command."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()  # spares the exit a last search

@@ -134,13 +134,7 @@ def realism(
     _show(
         synthetic.name,
         score_realism(
-            real,
-            synthetic,
-            metrics=chosen,
-            samples=samples,
-            against=against,
-            fid_weights=fid_weights,
-            device=device,
+            real, synthetic, metrics=chosen, samples=samples, against=against, fid_weights=fid_weights, device=device
         ),
         output,
     )

@@ -60,12 +60,9 @@ def film(frames: Iterable[Frame], rng: np.random.Generator) -> Iterator[Frame]:
     previous = None
     for frame in frames:
         if previous is None:
-            lighting, quality = _lighting(*frame.shape[:2], rng), int(rng.integers(80, 96))
+            lighting, quality = _lighting(frame.shape[0], frame.shape[1], rng), int(rng.integers(80, 96))
             sensor = np.random.default_rng(0)  # one camera, so the same faults in every video
-            response, hot = (
-                sensor.gamma(2500, 1 / 2500, frame.shape),
-                40.0 * (sensor.random(frame.shape) < 3e-4),
-            )
+            response, hot = (sensor.gamma(2500, 1 / 2500, frame.shape), 40.0 * (sensor.random(frame.shape) < 3e-4))
             shake = rng.uniform(0, 0.02) * min(frame.shape[:2])
         light = cv2.filter2D(
             _DISPLAY_TO_LIGHT[frame], -1, _streak(shake * rng.uniform(0.5, 1.5), rng.uniform(0, np.pi))

@@ -42,7 +42,5 @@ def find_sets(root: Path) -> dict[str, Path]:
     return found
 
 
-def missing(name: str, purpose: str) -> InputError:
-    return InputError(
-        f"{purpose} needs the data set {name!r}. Get it from {DATA_SETS[name].source} and put it in the --data folder."
-    )
+def missing(name: str) -> str:
+    return f"The data set {name!r} is needed. Get it from {DATA_SETS[name].source}, and put it in the --data folder."

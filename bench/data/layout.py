@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from adapters.errors import InputError
-from bench.files import entries, subfolders
+from bench.files import subfolders
 
 _WRAPPERS = 4
 
@@ -17,9 +17,9 @@ def child(folder: Path, *names: str) -> Path | None:
     """The first of these names that the folder holds, in any letter case. A name may have slashes."""
     for name in names:
         found: Path | None = folder
-        for part in name.split("/"):
-            inside = entries(found) if found is not None and found.is_dir() else []
-            found = next((path for path in inside if path.name.lower() == part.lower()), None)
+        for part in name.lower().split("/"):
+            inside = sorted(path.name for path in found.iterdir()) if found is not None and found.is_dir() else []
+            found = next((found / own for own in inside if found is not None and own.lower() == part), None)
         if found is not None:
             return found
     return None

@@ -22,12 +22,7 @@ from bench.scoring.coco_json import Category, Mask, TrueTrack
 FORMAT = 1
 HEIGHT = 720
 # LMOT's classes as YouTube-VIS 2019's. Bicycles and buses have no counterpart, and are left out.
-CATEGORIES = {
-    1: Category(1, "person"),
-    3: Category(6, "sedan"),
-    4: Category(21, "motorbike"),
-    6: Category(29, "truck"),
-}
+CATEGORIES = {1: Category(1, "person"), 3: Category(6, "sedan"), 4: Category(21, "motorbike"), 6: Category(29, "truck")}
 
 
 class _Clip(msgspec.Struct):
@@ -93,7 +88,7 @@ def build(root: Path, target: Path, sam: str, clip_frames: int, load_sam: Callab
         for box in lmot.read_boxes(sequence.labels):
             if not 1 <= box.frame <= len(sequence.dark):
                 raise InputError(
-                    f"{sequence.labels}: it has a box in frame {box.frame}, but the frames are 1 to {len(sequence.dark)}."
+                    f"{sequence.labels}: a box is in frame {box.frame}; the frames are 1 to {len(sequence.dark)}."
                 )
             if box.category in CATEGORIES:
                 boxes[box.frame].append(box)

@@ -30,10 +30,7 @@ class Labelled(NamedTuple):
             for track in self.tracks
         ]
         return Labelled(
-            self.footage.first(count),
-            self.id,
-            self.size,
-            [track for track in tracks if any(track.segmentations)],
+            self.footage.first(count), self.id, self.size, [track for track in tracks if any(track.segmentations)]
         )
 
 

@@ -63,45 +63,47 @@ class Request:
         return setup, runner.plan(setup, declarations, self.seeds)
 
     def stages(self) -> list[Stage[Any]]:
-        return [stage for planned in self.plan()[1] for rows in planned.rows() for stage in runner.stages_of(rows)]
+        return runner.stages_of(self.plan()[1])
 
 
 def dry_run(request: Request) -> list[dict[str, Any]]:
-    """Every stage in order, with whether it is cached and which data and weights it needs."""
+    """Every stage in order, with whether it is cached, and the data and outside weights that it needs."""
+
+    def data_of(stage: Stage[Any]) -> list[str]:
+        return [own.label for own in with_ancestors(stage.inputs) if own.kind in ("data", "missing")]
+
     return [
         {
             "stage": stage.kind,
             "label": stage.label,
             "cached": None if stage.build is None else stage.cache.holds(stage),
-            "data": sorted(
-                {needed.label for needed in stage.inputs if needed.kind in ("data", "frames", "pairs", "footage")}
-            ),
-            "weights": [
-                *stage.needs,
-                *(name for needed in stage.inputs if needed.kind == "checkpoint" for name in needed.needs),
-            ],
+            "data": data_of(stage),
+            "needs": list(stage.needs),
             "key": stage.key,
         }
         for stage in with_ancestors(request.stages())
-        if stage.build is not None or stage.kind in ("data", "checkpoint")
+        if stage.build is not None or stage.kind in ("data", "checkpoint", "missing")
     ]
 
 
-def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
+def _check_before_training(stages: Sequence[Stage[Any]], out: Path) -> None:
+    if gaps := dict.fromkeys(advice for stage in stages if stage.kind == "missing" for advice in stage.needs):
+        raise InputError("\n".join(gaps))
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: the output must be a folder.")
-    setup, tables = request.plan()
-    for stage in with_ancestors(
-        [stage for planned in tables for rows in planned.rows() for stage in runner.stages_of(rows)]
-    ):
-        if stage.kind == "checkpoint":
-            stage.read(stage.folder)  # says which file is missing, before any training
-    read_records(out / "results")  # likewise for a record that would stop the leaderboards
+    read_records(out / "results")  # a bad one would stop the leaderboards
+    for stage in (stage for stage in stages if stage.kind == "import"):
+        stage.cache.ensure(stage)
+
+
+def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
+    setup, rows = request.plan()
+    _check_before_training(list(with_ancestors(runner.stages_of(rows))), out)
     if executor != "here":
         from bench.experiments.slurm import build_as_jobs
 
         build_as_jobs(request.stages, executor, setup.slurm)
-    outcome = runner.execute(setup, tables, out)
+    outcome = runner.execute(setup, rows, out)
     if request.synthesizers and not outcome.failures:
         from bench.reports.contact_sheet import write_contact_sheets
 

@@ -10,6 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from adapters.errors import InputError
+from adapters.phases import ScaleName
+from bench.experiments.names import TITLES
 from bench.experiments.types import Kind
 from bench.files import pretty_json, read_bytes, write_bytes
 from bench.pipeline.cache import Step, digest
@@ -30,7 +32,7 @@ class SeedScore(Struct):
 class Record(Struct, kw_only=True):
     format: int
     table: str
-    scale: str
+    scale: ScaleName
     data: str
     comparison: str  # rows may be ranked together only where this is the same
     protocol: str
@@ -61,11 +63,10 @@ def _file_name(text: str) -> str:
 
 def record_path(record: Record) -> Path:
     """Below the results folder. Unlike results never share a name, so none replaces another."""
-    return Path(
-        record.table,
-        _file_name(f"{record.data}-{record.scale}-{record.comparison[:8]}"),
-        f"{_file_name(record.name)}.json",
-    )
+    checkpoints = [step.key for step in record.stages if step.kind == "checkpoint"]
+    name = f"{record.name}-{digest(checkpoints)[:8]}" if checkpoints else record.name
+    comparison = f"{record.data}-{record.scale}-{record.comparison[:8]}"
+    return Path(record.table, _file_name(comparison), f"{_file_name(name)}.json")
 
 
 def write_record(results: Path, record: Record) -> None:
@@ -86,7 +87,5 @@ def read_record(path: Path) -> Record:
 
 def read_records(results: Path) -> list[Record]:
     """Only files where records are put, since a `results` folder may hold the user's other things."""
-    from bench.experiments.names import TITLES
-
     paths = sorted(path for table in TITLES for path in results.glob(f"{table}/*-*-*/[!.]*.json"))
     return [read_record(path) for path in paths]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from adapters.errors import InputError
+from adapters.errors import InputError, unknown
 from adapters.weights import WeightsUnavailable
 from bench import processes
 from bench.experiments.records import FORMAT, Record, SeedScore, record_path, write_record
@@ -29,13 +29,16 @@ Declare = Callable[[Setup], list[Table]]
 
 
 class Planned(NamedTuple):
-    """One table, declared once for each seed."""
+    """One row, as it was declared for each seed."""
 
+    table: Table
+    position: int
     seeds: list[int]
-    tables: Sequence[Table]
+    rows: Sequence[Row]
 
-    def rows(self) -> list[tuple[Row, ...]]:
-        return list(zip(*(table.rows for table in self.tables), strict=True))
+    @property
+    def parts(self) -> list[Cells]:
+        return [part for row in self.rows for part in row.cells]
 
 
 class Outcome(NamedTuple):
@@ -49,21 +52,20 @@ def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Plan
         raise InputError("--seeds must be at least 1.")
     numbers = list(range(setup.seed, setup.seed + seeds))
     planned = [
-        Planned(numbers, tables)
+        Planned(tables[0], position, numbers, rows)
         for declare in declarations
         for tables in zip(*(declare(replace(setup, seed=seed)) for seed in numbers), strict=True)
+        for position, rows in enumerate(zip(*(table.rows for table in tables), strict=True))
     ]
-    declared = {row.name for own in planned for row in own.tables[0].rows}
+    declared = dict.fromkeys(own.rows[0].name for own in planned)
     if strangers := [name for name in setup.rows if name not in declared]:
-        raise InputError(
-            f"No row of these tables is named {', '.join(strangers)}. See --dry-run without --rows, and `bench list`."
-        )
-    return [own for own in planned if own.tables[0].rows]
+        raise unknown("row", strangers[0], declared)
+    return [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
 
 
-def stages_of(rows: Sequence[Row]) -> list[Stage[Any]]:
+def stages_of(rows: Sequence[Planned]) -> list[Stage[Any]]:
     return [
-        stage for row in rows for stage in (row.submission, *(part.scores for part in row.cells)) if stage is not None
+        stage for row in rows for part in row.parts for stage in (part.scores, part.submission) if stage is not None
     ]
 
 
@@ -71,8 +73,9 @@ def _measure(part: Cells, missing: dict[str, str]) -> dict[str, Estimate] | str:
     """The cells' scores, or why there are none. A metric without its weights does not fail its row."""
     if part.scores is None:
         return part.why_not
-    for needed in part.scores.inputs if not part.scores.cache.stored(part.scores) else ():
-        needed.cache.ensure(needed)
+    if not part.scores.cache.stored(part.scores):
+        for needed in part.scores.inputs:  # weights that a training lacks do fail it
+            needed.cache.ensure(needed)
     needs = ", ".join(part.scores.needs)
     if needs in missing:
         return missing[needs]
@@ -88,26 +91,19 @@ def _command(setup: Setup, table: Table, row: Row, seeds: list[int]) -> str:
         words = ["compare", *(["--synth", row.name] if row.kind == "retrained" else [])]
     else:
         words = ["run", table.name, "--rows", row.name]
-    words += [
-        "--scale",
-        setup.scale_name,
-        *(["--data", "DIR"] if setup.data else []),
-        "--seed",
-        str(seeds[0]),
-    ]
+    words += ["--scale", setup.scale_name, *(["--data", "DIR"] if setup.data else []), "--seed", str(seeds[0])]
     words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * setup.validation
     for key, value in setup.overrides.items():
         words += ["--set", f"{key}={msgspec.json.encode(value).decode()}"]
     return shlex.join(["bench", *words, *(word for name in setup.weights for word in ("--weights", f"{name}=FILE"))])
 
 
-def _record(setup: Setup, planned: Planned, position: int, rows: Sequence[Row], missing: dict[str, str]) -> Record:
-    table, row = planned.tables[0], rows[0]
+def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
+    table, row = planned.table, planned.rows[0]
     runs: dict[str, list[Estimate]] = {}
     unavailable: dict[str, str] = {}
-    done = [own.submission for own in rows if own.submission is not None]
-    used: list[Stage[Any]] = list(done)
-    for part in (part for own in rows for part in own.cells):
+    used: list[Stage[Any]] = [part.submission for part in planned.parts if part.submission is not None]
+    for part in planned.parts:
         scores = _measure(part, missing)
         if isinstance(scores, str):
             unavailable |= dict.fromkeys(part.columns, scores)
@@ -134,7 +130,7 @@ def _record(setup: Setup, planned: Planned, position: int, rows: Sequence[Row], 
         protocol=table.about + " The test part is held out from the training split." * setup.validation,
         columns=list(table.columns),
         name=row.name,
-        position=position,
+        position=planned.position,
         kind=row.kind,
         about=row.about,
         metrics={column: number(means[column].value) if column in means else None for column in table.columns},
@@ -150,7 +146,7 @@ def _record(setup: Setup, planned: Planned, position: int, rows: Sequence[Row], 
         validation=setup.validation,
         command=_command(setup, table, row, planned.seeds),
         fingerprints={
-            step.label: step.settings.get("fingerprint") or step.fingerprint
+            step.label: str(step.fingerprint or step.settings["fingerprint"])
             for step in history
             if step.kind in ("scenes", "footage") or "fingerprint" in step.settings
         },
@@ -164,30 +160,29 @@ def _record(setup: Setup, planned: Planned, position: int, rows: Sequence[Row], 
     )
 
 
-def _write_submissions(out: Path, record: Record, rows: Sequence[Row]) -> None:
-    for seed, row in zip(record.seeds, rows, strict=True):
-        if row.submission is not None:
-            target = out / "submissions" / record_path(record).with_suffix(f".seed{seed}.zip")
-            with whole(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.write(row.submission.folder / "results.json", "results.json")
-            say(f"Wrote {target} for the evaluation server.")
+def _write_submissions(out: Path, record: Record, planned: Planned) -> None:
+    results = [part.submission for part in planned.parts if part.submission is not None]
+    for seed, stage in zip(record.seeds, results, strict=False):
+        target = out / "submissions" / record_path(record).with_suffix(f".seed{seed}.zip")
+        with whole(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.write(stage.folder / "results.json", "results.json")
+        say(f"Wrote {target} for the evaluation server.")
 
 
-def execute(setup: Setup, tables: Sequence[Planned], out: Path) -> Outcome:
+def execute(setup: Setup, rows: Sequence[Planned], out: Path) -> Outcome:
     """Each row's record is written as soon as it is whole. A row that fails does not stop the others."""
     outcome, missing = Outcome([], []), dict[str, str]()
-    for planned in tables:
-        for position, rows in enumerate(planned.rows()):
-            try:
-                record = _record(setup, planned, position, rows, missing)
-            except (ArithmeticError, RuntimeError, WeightsUnavailable) as error:
-                if processes.count() > 1:  # the other processes cannot know, so all must stop
-                    raise
-                outcome.failures.append(f"{planned.tables[0].name}, row {rows[0].name}: {error}")
-                say(f"Failed: {outcome.failures[-1]}")
-                continue
-            outcome.records.append(record)
-            if processes.is_main():
-                write_record(out / "results", record)
-                _write_submissions(out, record, rows)
+    for planned in rows:
+        try:
+            record = _record(setup, planned, missing)
+        except (ArithmeticError, RuntimeError, WeightsUnavailable) as error:
+            if processes.count() > 1:  # the other processes cannot know, so all must stop
+                raise
+            outcome.failures.append(f"{planned.table.name}, row {planned.rows[0].name}: {error}")
+            say(f"Failed: {outcome.failures[-1]}")
+            continue
+        outcome.records.append(record)
+        if processes.is_main():
+            write_record(out / "results", record)
+            _write_submissions(out, record, planned)
     return outcome

@@ -17,6 +17,7 @@ class Cells(NamedTuple):
     columns: Mapping[str, str]  # the column's name, and the score's
     scores: Stage[Scores] | None
     why_not: str = ""  # where there is no stage
+    submission: Stage[Path] | None = None  # results that only an evaluation server can score
 
 
 class Row(NamedTuple):
@@ -24,7 +25,6 @@ class Row(NamedTuple):
     cells: Sequence[Cells]
     kind: Kind = "retrained"
     about: str = ""
-    submission: Stage[Path] | None = None  # results for an evaluation server
 
 
 class Table(NamedTuple):
@@ -36,5 +36,9 @@ class Table(NamedTuple):
     rows: Sequence[Row]
 
 
-def cells(scores: Stage[Scores], names: Sequence[str], suffix: str = "") -> Cells:
-    return Cells({name + suffix: name for name in names}, scores)
+def cells(scores: Stage[Scores], names: Sequence[str]) -> Cells:
+    return Cells({name: name for name in names}, scores)
+
+
+def no_cells(names: Sequence[str], why_not: str) -> Cells:
+    return Cells({name: name for name in names}, None, why_not)

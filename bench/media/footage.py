@@ -1,6 +1,6 @@
 """Footage: a named run of frames, whether an image, a folder of them or a video file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -40,14 +40,37 @@ class Footage:
         return self.files[0].suffix.lower() in video.SUFFIXES
 
     @cached_property
+    def timing(self) -> video.Timing:
+        rate = video.DEFAULT_RATE
+        return video.timing(self.files[0]) if self.is_video else video.Timing(len(self.files), rate, 1 / rate)
+
+    @property
     def length(self) -> int:
-        return video.timing(self.files[0]).frames if self.is_video else len(self.files)
+        return self.timing.frames
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """Stream the frames, keeping none."""
         if self.is_video:
             return (self._sized(timed.frame) for timed in islice(video.read_video(self.files[0]), start, None))
         return (self._sized(read_image(path)) for path in self.files[start:])
+
+    def transformed(self, work: Callable[[int, Frame], Frame]) -> Iterator[video.Timed]:
+        """`work` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
+
+        def one(job: tuple[int, video.Timed | Path]) -> video.Timed:
+            index, source = job
+            frame, seconds = (
+                source if isinstance(source, video.Timed) else (read_image(source), index / self.timing.rate)
+            )
+            return video.Timed(work(index, self._sized(frame)), seconds)
+
+        sources: Iterable[video.Timed | Path] = video.read_video(self.files[0]) if self.is_video else self.files
+        count = 0
+        for timed in in_parallel(one, enumerate(sources)):
+            count += 1
+            yield timed
+        if count < self.length:
+            raise InputError(f"{self.files[0]}: only {count} of its {self.length} frames can be decoded.")
 
     def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
         """Stream the frames at some rising indices."""
@@ -67,6 +90,13 @@ class Footage:
         rising = sorted(set(indices))
         decoded = dict(zip(rising, self.chosen(rising), strict=True))
         return [decoded[index] for index in indices]
+
+    def by_stem(self) -> dict[str, Path]:
+        """The files by their names without suffix or letter case."""
+        names = {file.stem.lower(): file for file in self.files}
+        if twins := [file for file in self.files if names[file.stem.lower()] != file]:
+            raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
+        return names
 
     def first(self, count: int | None) -> "Footage":
         return self if self.is_video else replace(self, files=self.files[:count])
@@ -120,7 +150,7 @@ def _is_one_scene(files: Sequence[Path]) -> bool:
         first, second = read_image(files[index]), read_image(files[index + 1])
         if first.shape != second.shape:
             return False
-        alike.append(thumbnail(first) @ thumbnail(second) >= 0.8)
+        alike.append(float(thumbnail(first) @ thumbnail(second)) >= 0.8)
     return 2 * sum(alike) >= len(alike)
 
 

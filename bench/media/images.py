@@ -65,12 +65,7 @@ def write_image(path: Path, frame: Frame) -> None:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES - {".pgm"}:
         raise InputError(f"{path}: an image cannot be written as {suffix or 'a name without a suffix'}. Use .png.")
-    jpeg = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        100,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
+    jpeg = [cv2.IMWRITE_JPEG_QUALITY, 100, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     _, encoded = cv2.imencode(suffix, cv2.cvtColor(frame, cv2.COLOR_RGB2BGR), jpeg if "jp" in suffix else [])
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encoded.data)

@@ -83,6 +83,7 @@ def write_video(path: Path, frames: Iterable[Timed], clock: Timing, crf: int | N
     frames = iter(frames)
     first = next(frames)
     height, width = first.frame.shape[:2]
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w") as container:
         options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
         stream = container.add_stream(codec, clock.rate, options=options)

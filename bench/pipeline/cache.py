@@ -138,12 +138,7 @@ class Cache:
         return self._stages.setdefault(stage.key, stage)
 
     def view(
-        self,
-        kind: str,
-        label: str,
-        settings: Mapping[str, Any],
-        inputs: Sequence[Stage[Any]],
-        make: Callable[[], Made],
+        self, kind: str, label: str, settings: Mapping[str, Any], inputs: Sequence[Stage[Any]], make: Callable[[], Made]
     ) -> Stage[Made]:
         return self.stage(kind, label, settings, inputs, None, lambda _: make())
 

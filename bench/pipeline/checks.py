@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from adapters.errors import InputError
 from bench.data.types import Pair, Videos
@@ -99,3 +99,12 @@ def checked_pairs(cache: Cache, name: str, data: list[Pair]) -> Stage[list[Pair]
 
 def checked_footage(cache: Cache, name: str, data: list[Footage]) -> Stage[list[Footage]]:
     return _checked(cache, name, data, [([footage], None) for footage in data], None, one_size=False)
+
+
+def absent(cache: Cache, name: str, *advice: str) -> Stage[Any]:
+    """Stands where data or weights are missing, so that a plan can be listed, and all gaps reported at once."""
+
+    def read(_: Path) -> NoReturn:
+        raise InputError("\n".join(advice))
+
+    return cache.stage("missing", name, {"name": name}, [], None, read, needs=advice)

@@ -74,10 +74,7 @@ def _draw_cut(source: Size, frames: int, geometry: Augmentation, rng: np.random.
         sides = rng.integers(np.minimum(zoomed, geometry.zoom_crop[0]), np.minimum(zoomed, geometry.zoom_crop[1]) + 1)
         start, end = rng.integers(0, zoomed - sides + 1, (2, 2))
         corners = np.linspace(start, end if geometry.drift else start, frames)
-        boxes, content = (
-            np.hstack([corners / zoomed, (corners + sides) / zoomed]),
-            (int(sides[0]), int(sides[1])),
-        )
+        boxes, content = (np.hstack([corners / zoomed, (corners + sides) / zoomed]), (int(sides[0]), int(sides[1])))
     size = with_short_side(content, int(rng.choice(geometry.short_sides)), geometry.longest)
     top, left = rng.integers(0, np.maximum(np.subtract(size, geometry.canvas or size), 0) + 1)
     return _Cut(boxes, size, (int(top), int(left)), rng.random() < 0.5)

@@ -53,7 +53,7 @@ def trained_enhancer(
         return Feed(
             f"{train.label}, {inputs}",
             darkening.settings if darkening else {"real": real},
-            [train, darkening and darkening.bank],
+            [train, darkening.bank if darkening else None],
             lambda: samples(train.value, phase, darkening, real, derive(setup.seed, phase.name)),
         )
 
@@ -73,13 +73,7 @@ def enhanced(setup: Setup, model: Trained[Enhancer], dark: Stage[list[Footage]])
 
     settings = {"version": 1, "precision": setup.scale.precision}
     return setup.cache.stage(
-        "enhance",
-        f"{model.name} on {dark.label}",
-        settings,
-        [model.weights, dark],
-        build,
-        read,
-        together=True,
+        "enhance", f"{model.name} on {dark.label}", settings, [model.weights, dark], build, read, together=True
     )
 
 

@@ -43,8 +43,8 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     if precision != "mixed":
         return False
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
@@ -120,7 +120,7 @@ def _micro_batches(phase: Phase) -> tuple[int, int]:
     share, left = divmod(phase.batch, processes.count())
     if left:
         raise InputError(
-            f"A batch of {phase.batch} ({phase.name}) cannot be shared by {processes.count()} processes. Use --set batch=N."
+            f"{processes.count()} processes cannot share a batch of {phase.batch}. Use --set {phase.name}.batch=N."
         )
     size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
     return share // size, size
@@ -130,9 +130,7 @@ def _batches(sample: Callable[[int], Any], phase: Phase, first_step: int, device
     """Sample i depends on i alone, so workers, processes and a resumed run all see the same data."""
     size = _micro_batches(phase)[1]
     starts = range(
-        first_step * phase.batch + processes.rank() * size,
-        phase.steps * phase.batch,
-        size * processes.count(),
+        first_step * phase.batch + processes.rank() * size, phase.steps * phase.batch, size * processes.count()
     )
     # On a CPU the model needs the cores itself.
     local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -202,10 +200,7 @@ def train(
         curve.append(totals)
         if time.monotonic() - saved > CHECKPOINT_SECONDS and processes.is_main():
             with whole(resume) as draft:
-                torch.save(
-                    {"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve},
-                    draft,
-                )
+                torch.save({"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve}, draft)
             saved = time.monotonic()
 
     accelerator.free_memory()

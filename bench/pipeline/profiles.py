@@ -1,6 +1,6 @@
 """From dark footage to profiles, and from profiles to darkened clips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -13,14 +13,16 @@ from adapters import registry
 from adapters.phases import Phase
 from adapters.protocols import Bank, Clip, Estimator, Frame, Profile, Synthesizer
 from bench.banks import rounded
+from bench.data.selection import spread
 from bench.data.types import Videos
 from bench.files import pretty_json
 from bench.media.footage import Footage
-from bench.pipeline import clips, sources
+from bench.pipeline import clips
 from bench.pipeline.cache import Notes, Stage
+from bench.pipeline.dark_data import DarkFootage, PairData, pooled_dark, side_of
+from bench.pipeline.labelled_data import footage_of, refilmed, vis_data
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
-from bench.pipeline.sources import DarkFootage
 from bench.pipeline.training import Feed, Trained, describe, imported, trained
 from bench.progress import track
 from bench.scoring.estimates import Scores, groups_of, mean_of
@@ -41,8 +43,8 @@ def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
     """Estimators learn from the VIS training set's clean frames, darkened with known parameters."""
     recipe = registry.estimator(name, setup.scale_name)
     if name in setup.weights:
-        return imported(setup, name, registry.authors_estimator(name), lambda: 0, None)
-    clean = sources.clean_footage(setup).train
+        return imported(setup, name, registry.authors_estimator(name))
+    clean = footage_of(vis_data(setup).train)
 
     def feed(model: Estimator, phase: Phase) -> Feed:
         seed = derive(setup.seed, phase.name)
@@ -57,7 +59,7 @@ def trained_estimator(setup: Setup, name: str) -> Trained[Estimator]:
 
 def estimator_errors(setup: Setup, name: str, *, constant: bool = False) -> Stage[Scores]:
     """The mean absolute error of each label on unseen videos; or that of the best constant guess."""
-    estimator, clean = trained_estimator(setup, name), sources.clean_footage(setup).test
+    estimator, clean = trained_estimator(setup, name), footage_of(vis_data(setup).test)
     phase = msgspec.structs.replace(registry.estimator(name, setup.scale_name).steps[-1].phase, crop=_TRIAL_SIDE)
     count, seed = setup.scale.estimator_trials, derive("estimator trials")
 
@@ -82,7 +84,7 @@ def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[
     bank = {}
     with estimator.running(setup) as (module, _):
         for source in track(footage, "profiles", len(footage)):
-            starts = sources.spread(range(0, max(source.length - _WINDOW, 0) + 1, _WINDOW), setup.scale.bank_windows)
+            starts = spread(range(0, max(source.length - _WINDOW, 0) + 1, _WINDOW), setup.scale.bank_windows)
             frames = source.read(
                 [index for start in starts for index in range(start, min(start + _WINDOW, source.length))]
             )
@@ -97,7 +99,7 @@ def bank_stage(setup: Setup, estimator_name: str, dark: Stage[list[Footage]]) ->
     estimator, scale = trained_estimator(setup, estimator_name), setup.scale
 
     def build(folder: Path) -> Notes:
-        bank = measure_bank(setup, estimator, sources.spread(dark.value, scale.bank_sources))
+        bank = measure_bank(setup, estimator, spread(dark.value, scale.bank_sources))
         (folder / "bank.json").write_bytes(pretty_json(bank))
         return {"sources": len(bank), "profiles": sum(map(len, bank.values()))}
 
@@ -141,20 +143,22 @@ def darkening(setup: Setup, name: str, dark: DarkFootage, *, shrunk: bool, estim
     synthesizer = registry.synthesizer(name)
     estimator = estimator or synthesizer.estimator
     bank = None if estimator is None else bank_stage(setup, estimator, dark.footage)
-    measured_small = bank is not None and dark.shrunk
+    measured_small = bank is not None and dark.simulated
     return Darkening(
-        name,
-        synthesizer,
-        bank,
-        min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0,
+        name, synthesizer, bank, min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0
     )
+
+
+def pair_darkening(setup: Setup, data: PairData, name: str) -> Darkening:
+    """With profiles from the dark side of the set's training split."""
+    dark = DarkFootage(data.name, side_of(data.train, "dark"), data.simulated)
+    return darkening(setup, name, dark, shrunk=data.simulated)
 
 
 def frozen_dark(setup: Setup, videos: Stage[Videos], side: int) -> Stage[Videos]:
     """The test videos darkened once by `ours`. Neither the profiles nor the noise follow the run's seed."""
-    ours = darkening(replace(setup, seed=0), "ours", sources.pooled_dark(setup), shrunk=True)
-    return sources.refilmed(
-        setup,
+    ours = darkening(replace(setup, seed=0), "ours", pooled_dark(setup), shrunk=True)
+    return refilmed(
         videos,
         side,
         f"{videos.label} darkened by ours",

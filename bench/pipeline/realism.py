@@ -59,7 +59,7 @@ def realism_scores(
     }
     label = f"{', '.join(metrics)} of {darkening.name if darkening else source.label} against {real.label}"
     needs = {"inception": ["pytorch-fid's Inception"], "dinov2": [DINOV2_SMALL]}.get(network, [])
-    return scores_stage(setup, label, settings, [real, source, darkening and darkening.bank], measure, needs)
+    return scores_stage(setup, label, settings, [real, source, darkening.bank if darkening else None], measure, needs)
 
 
 def speed(setup: Setup, darkening: Darkening, clean: Stage[list[Footage]]) -> Stage[Scores]:
@@ -79,10 +79,5 @@ def speed(setup: Setup, darkening: Darkening, clean: Stage[list[Footage]]) -> St
         mean = mean_of(seconds)
         return {"frames_per_s": Estimate(1 / mean.value, 1 / mean.left_out, (0.0, np.inf))}
 
-    settings = {
-        "speed": 1,
-        "darkening": full_size.settings,
-        "seed": setup.seed,
-        "hardware": environment().hardware,
-    }
+    settings = {"speed": 1, "darkening": full_size.settings, "seed": setup.seed, "hardware": environment().hardware}
     return scores_stage(setup, f"speed of {darkening.name}", settings, [clean, darkening.bank], measure)

@@ -36,11 +36,7 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     bank_windows: Count = 8  # profiles from each source
     realism_frames: Annotated[int, Meta(ge=2)] = 1354
     estimator_trials: Count = 320
-    scenes: tuple[Count, Count, Count] = (
-        96,
-        32,
-        12,
-    )  # embedded: training videos, test videos, frames of each
+    scenes: tuple[Count, Count, Count] = (96, 32, 12)  # embedded: training videos, test videos, frames of each
     vis_data: str | None = None  # the VIS data set, if not the first of ytvis_2019, davis and scenes
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 
@@ -118,9 +114,6 @@ class Setup:
     seed: int = 0
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    def wants(self, row: str) -> bool:
-        return not self.rows or row in self.rows
-
     def once(self, name: str, find: Callable[[], Found]) -> Found:
         """Read a data set once a run, however many rows and seeds ask for it."""
         if name not in self._found:
@@ -177,11 +170,7 @@ def make_setup(
     for name, path in (sets | files).items():
         if not (path.is_dir() if name in sets else path.is_file()):
             raise InputError(f"{path}: no such {'folder' if name in sets else 'file'} (given for {name}).")
-    checkpoints = [
-        *registry.vis_models(scale),
-        *registry.OTHER_CHECKPOINTS,
-        *registry.start_checkpoints(scale),
-    ]
+    checkpoints = [*registry.vis_models(scale), *registry.OTHER_CHECKPOINTS, *registry.start_checkpoints(scale)]
     for name in _pairs(weights, "--weights").keys() - checkpoints:
         raise unknown(f"{scale}-scale checkpoint", name, checkpoints)
     every_scale = {name for own in SCALES for name in (*registry.vis_models(own), *registry.start_checkpoints(own))}

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from adapters.errors import InputError
 from adapters.phases import Phase
 from adapters.protocols import Learner, Predictor, Recipe
 from bench import processes
 from bench.pipeline.cache import Notes, Stage, file_digest
+from bench.pipeline.checks import absent
 from bench.pipeline.setup import Setup
 from bench.seeds import derive
 
@@ -74,43 +74,37 @@ def _save(module: Module, folder: Path) -> None:
 
 
 def _authors_file(setup: Setup, name: str) -> Stage[Path]:
-    file = setup.weights.get(name)
+    if name not in setup.weights:
+        advice = f"The authors' checkpoint {name!r} is needed. Pass --weights {name}=FILE, or name it in bench.toml."
+        return absent(setup.cache, name, advice)
+    file = setup.weights[name]
+    settings = {"name": name, "sha256": setup.once(f"digest of {name}", lambda: file_digest(file))}
+    return setup.cache.stage("checkpoint", name, settings, [], None, lambda _: file, needs=[name])
 
-    def read(_: Path) -> Path:
-        if file is None:
-            raise InputError(
-                f"This recipe starts from the authors' checkpoint {name!r}. Download it (see docs/paper-scale.md) and pass "
-                f"--weights {name}=FILE, or name it under [weights] in bench.toml."
-            )
-        return file
 
-    settings = {"name": name, "sha256": file and setup.once(f"digest of {name}", lambda: file_digest(file))}
-    return setup.cache.stage(
-        "checkpoint", name, settings, [], None, read, needs=[name if file else f"{name} (missing)"]
-    )
+def _import_stage(
+    setup: Setup, name: str, model: Learner[Any], classes: Callable[[], int], data: Stage[Any] | None, *, whole: bool
+) -> Stage[Path]:
+    file, label = _authors_file(setup, name), f"the authors' checkpoint {name}"
+
+    def build(folder: Path) -> Notes:
+        import torch
+
+        torch.manual_seed(derive(setup.seed, "new parts"))
+        module = model.build(classes())
+        model.import_weights(module, file.value, whole=whole)
+        _save(module, folder)
+        return {"start": label}
+
+    settings = {"version": 1, "model": describe(model), "seed": None if whole else setup.seed}
+    return setup.cache.stage("import", label, settings, [file, data], build, lambda folder: folder / WEIGHTS)
 
 
 def imported(
-    setup: Setup, name: str, model: Model, classes: Callable[[], int], data: Stage[Any] | None
+    setup: Setup, name: str, model: Model, classes: Callable[[], int] = lambda: 0, data: Stage[Any] | None = None
 ) -> Trained[Model]:
-    """The authors' own weights for a whole model, to be scored without training."""
-    file = _authors_file(setup, name)
-
-    def build(folder: Path) -> Notes:
-        module = model.build(classes())
-        model.import_weights(module, file.value, whole=True)
-        _save(module, folder)
-        return {"start": f"the authors' checkpoint {name}, not trained further"}
-
-    stage = setup.cache.stage(
-        "import",
-        name,
-        {"version": 1, "model": describe(model)},
-        [file, data],
-        build,
-        lambda folder: folder / WEIGHTS,
-    )
-    return Trained(name, model, stage, classes, imported=True)
+    """The authors' own weights for a whole model, to be scored without training. `data` decides the classes."""
+    return Trained(name, model, _import_stage(setup, name, model, classes, data, whole=True), classes, imported=True)
 
 
 def trained(
@@ -119,8 +113,11 @@ def trained(
     recipe: Recipe[Model],
     feed: Callable[[Model, Phase], Feed],
     classes: Callable[[], int] = lambda: 0,
+    data: Stage[Any] | None = None,
 ) -> Trained[Model]:
-    start = None if recipe.checkpoint is None else _authors_file(setup, recipe.checkpoint)
+    start = None
+    if recipe.checkpoint is not None:
+        start = _import_stage(setup, recipe.checkpoint, recipe.steps[0].model, classes, data, whole=False)
     for step in recipe.steps:
         phase = setup.phase(step.phase)
         start = _phase_stage(setup, name, step.model, phase, feed(step.model, phase), start, classes)
@@ -147,9 +144,6 @@ def _phase_stage(
         if start is None:
             model.initialise(module)
             origin = model.pretrained or "random weights"
-        elif start.kind == "checkpoint":
-            model.import_weights(module, start.value, whole=False)
-            origin = f"the authors' checkpoint {start.label}"
         else:  # a later phase may add parts, but drops none
             module.load_state_dict(module.state_dict() | load_file(start.value))
             origin = start.label

@@ -17,8 +17,10 @@ from bench import processes
 from bench.data import coco, masks
 from bench.data.types import Pair, Videos
 from bench.media.images import Size
-from bench.pipeline import clips, enhance, profiles, sources
+from bench.pipeline import clips, enhance, profiles
 from bench.pipeline.cache import Notes, Stage
+from bench.pipeline.dark_data import DarkFootage
+from bench.pipeline.labelled_data import at_side, coco_stills, vis_data
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
@@ -45,10 +47,7 @@ def samples(
         clean, shapes, shown = clips.labelled_clip(video, phase, rng, still=still)
         frames = clean if darkening is None else darkening.apply(clean, rng_for(seed, "dark", index))
         return VisSample(
-            frames,
-            clean,
-            shapes,
-            np.array([label_of[video.tracks[slot].category_id] for slot in shown], np.int64),
+            frames, clean, shapes, np.array([label_of[video.tracks[slot].category_id] for slot in shown], np.int64)
         )
 
     return sample
@@ -56,40 +55,42 @@ def samples(
 
 def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_only: bool = False) -> Trained[VisModel]:
     """`start_only` stops after the clean phases that all rows share."""
-    recipe, train = registry.vis_model(name, setup.scale_name), sources.vis_data(setup).train
+    recipe, train = registry.vis_model(name, setup.scale_name), vis_data(setup).train
 
     def feed(model: VisModel, phase: Phase) -> Feed:
-        used, stills = (
-            darkening if phase.dark else None,
-            sources.coco_stills(setup) if phase.stills_share else None,
-        )
+        used = darkening if phase.dark else None
+        stills = coco_stills(setup) if phase.stills_share else None
         return Feed(
             f"{train.label}, {f'darkened by {used.name}' if used else 'clean'}",
             used.settings if used else {},
-            [train, stills, used and used.bank],
-            lambda: samples(train.value, stills and stills.value, phase, used, derive(setup.seed, phase.name)),
+            [train, stills, used.bank if used else None],
+            lambda: samples(train.value, stills.value if stills else None, phase, used, derive(setup.seed, phase.name)),
         )
 
     if start_only:
         recipe = msgspec.structs.replace(recipe, steps=tuple(step for step in recipe.steps if not step.phase.dark))
-    return trained(setup, name, recipe, feed, lambda: len(train.value.categories))
+    return trained(setup, name, recipe, feed, lambda: len(train.value.categories), train)
+
+
+def dark_trained(setup: Setup, name: str, dark: DarkFootage, synthesizer: str = "ours") -> Trained[VisModel]:
+    return trained_vis(setup, name, profiles.darkening(setup, synthesizer, dark, shrunk=True))
 
 
 def authors_vis(setup: Setup, name: str, file_name: str | None = None) -> Trained[VisModel]:
     """The model with the authors' own weights, given as `file_name` or under the model's name."""
-    recipe, train = registry.vis_model(name, setup.scale_name), sources.vis_data(setup).train
+    recipe, train = registry.vis_model(name, setup.scale_name), vis_data(setup).train
     model = imported(setup, file_name or name, recipe.model, lambda: len(train.value.categories), train)
     return replace(model, test_side=recipe.test_side)
 
 
 def ready_vis(setup: Setup, name: str) -> Trained[Any] | None:
     """A model that knows COCO's classes, answering in the data set's; None where there is no map between them."""
-    data, model = sources.vis_data(setup), registry.ready_model(name, setup.scale_name)
+    data, model = vis_data(setup), registry.ready_model(name, setup.scale_name)
     if data.name == "davis":  # whatever it finds is an object
         return Trained(name, model.relabelled(dict.fromkeys(range(coco.CLASSES), 0)), None)
     if data.name != "ytvis_2019":
         return None
-    ids = [category.id for category in data.train.value.categories]
+    ids = [] if data.train.kind == "missing" else [category.id for category in data.train.value.categories]
     labels = {
         own: ids.index(theirs)
         for own, theirs in coco.TO_YOUTUBE_VIS_2019.items()
@@ -98,23 +99,18 @@ def ready_vis(setup: Setup, name: str) -> Trained[Any] | None:
     return Trained(name, model.relabelled(labels), None)
 
 
-def enhance_first(setup: Setup, name: str, dark: sources.DarkFootage, segmenter: Trained[Any]) -> Trained[EnhanceFirst]:
+def enhance_first(setup: Setup, name: str, dark: DarkFootage, segmenter: Trained[Any]) -> Trained[EnhanceFirst]:
     """The enhancer learns from the VIS training videos, darkened just as they are for the dark-trained models."""
-    train, side = sources.vis_data(setup).train, setup.scale.test_side
+    train, side = vis_data(setup).train, setup.scale.test_side
 
     def bright_only() -> list[Pair]:
-        return [Pair(footage := sources.at_side(video, side), footage) for video in train.value.videos]
+        return [Pair(footage := at_side(video, side), footage) for video in train.value.videos]
 
     pairs = setup.cache.view("pairs", train.label, {"side": side}, [train], bright_only)
     enhancer = enhance.trained_enhancer(setup, pairs, profiles.darkening(setup, "ours", dark, shrunk=True))
     parts = {"enhancer": enhancer, "segmenter": segmenter}
     return Trained(
-        name,
-        EnhanceFirst(enhancer.model, segmenter.model),
-        None,
-        segmenter.classes,
-        segmenter.test_side,
-        parts=parts,
+        name, EnhanceFirst(enhancer.model, segmenter.model), None, segmenter.classes, segmenter.test_side, parts=parts
     )
 
 
@@ -139,14 +135,14 @@ def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: in
         own, parts = processes.share(list(enumerate(videos))), []
         with model.running(setup) as (module, conditions):
             for index, video in track(own, "predicting", len(own)):
-                tracks = model.model.predict(module, sources.at_side(video, side).frames, video.size, keep)
+                tracks = model.model.predict(module, at_side(video, side).frames, video.size, keep)
                 parts.append((index, msgspec.json.encode(result_entries(tracks, video.id, video.size, ids))[1:-1]))
         everyone = sorted(part for share in processes.gather(parts) for part in share)
         if processes.is_main():
             (folder / "results.json").write_bytes(b"[" + b",".join(text for _, text in everyone if text) + b"]")
         return conditions | {"videos": len(everyone)}
 
-    settings = {"version": 1, "side": side, "keep": keep, "precision": setup.scale.precision}
+    settings: dict[str, Any] = {"version": 1, "side": side, "keep": keep, "precision": setup.scale.precision}
     if model.weights is None:
         settings["model"] = describe(model.model)
     label = f"{model.name} on {test.label}"

@@ -7,10 +7,12 @@ import numpy as np
 
 from adapters.protocols import Frame
 from bench import processes
+from bench.data.selection import spread
 from bench.experiments.records import Record
-from bench.experiments.synthesis_tables import pair_darkening
 from bench.files import whole
-from bench.pipeline import clips, sources
+from bench.pipeline import clips
+from bench.pipeline.dark_data import pair_data
+from bench.pipeline.profiles import pair_darkening
 from bench.pipeline.setup import Setup
 from bench.progress import say
 from bench.reports.leaderboards import by_comparison, contact_sheet_path
@@ -20,7 +22,7 @@ _SCENES, _SIDE, _GAIN = 3, 256, 4
 
 
 def _half_brightened(tile: Frame) -> Frame:
-    below = np.tri(*tile.shape[:2], dtype=bool)[..., None]
+    below = np.tri(tile.shape[0], tile.shape[1])[..., None] > 0
     return np.where(below, np.minimum(tile.astype(int) * _GAIN, 255), tile).astype(np.uint8)
 
 
@@ -41,9 +43,9 @@ def _draw(path: Path, titles: Sequence[str], rows: Sequence[Sequence[Frame]]) ->
 
 def write_contact_sheets(setup: Setup, names: Sequence[str], records: Sequence[Record], out: Path) -> None:
     groups = [group for group in by_comparison(records) if group[0].table == "compare"]
-    for data, group in zip(sources.pair_data(setup), groups, strict=True):
+    for data, group in zip(pair_data(setup), groups, strict=True):
         rows = []
-        for pair in sources.spread(data.train.value, _SCENES):
+        for pair in spread(data.train.value, _SCENES):
             whole_frames = np.stack([side.read([0])[0] for side in pair])
             dark, bright = clips.square_crop(whole_frames, min(_SIDE, *whole_frames.shape[1:3]), (0.5, 0.5))
             made = [
@@ -53,9 +55,5 @@ def write_contact_sheets(setup: Setup, names: Sequence[str], records: Sequence[R
             rows.append([bright, *map(_half_brightened, [*made, dark])])
         if processes.is_main():
             path = out / "results" / contact_sheet_path(group[0])
-            _draw(
-                path,
-                ["bright", *names, "simulated camera" if data.name.endswith("-simulated") else "real"],
-                rows,
-            )
+            _draw(path, ["bright", *names, "simulated camera" if data.simulated else "real"], rows)
             say(f"Wrote {path}.")

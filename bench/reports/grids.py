@@ -174,9 +174,7 @@ def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for column, name in enumerate(grid.columns):
             table.add_column(
-                Text(_one_line(name)),
-                justify="right" if _is_numeric(grid, column) else "left",
-                overflow="fold",
+                Text(_one_line(name)), justify="right" if _is_numeric(grid, column) else "left", overflow="fold"
             )
         for row in grid.rows:
             table.add_row(*(cell_text(cell, "\n" if len(grid.columns) > 4 else " ") for cell in row))

@@ -7,7 +7,7 @@ from adapters.errors import InputError
 from bench.experiments.names import TITLES
 from bench.experiments.records import Record, read_records, record_path
 from bench.files import write_bytes
-from bench.reports.grids import Grid, Link, to_markdown
+from bench.reports.grids import Cell, Grid, Link, to_markdown
 from bench.reports.tables import measured_grid, reported_grids
 
 _MARK = "<!-- Made by `bench leaderboard` from results/. Do not edit. -->"
@@ -34,7 +34,9 @@ def _page(table: str, groups: Sequence[Sequence[Record]], results: Path) -> str:
     parts = [f"{_MARK}\n\n# {table}: {TITLES[table]}\n"]
     for records in groups:
         parts.append(to_markdown(measured_grid(records, "../results"), level=2))
-        if (results / (sheet := contact_sheet_path(records[0]))).exists():
+        # Pictures of real data sets are seldom free to publish.
+        sheet = contact_sheet_path(records[0])
+        if records[0].data.startswith("scenes") and (results / sheet).exists():
             parts.append(
                 f"![Each synthesizer beside the dark footage that it imitates](../results/{sheet.as_posix()})\n"
             )
@@ -47,15 +49,10 @@ def pages(out: Path) -> dict[Path, str]:
     if not groups:
         raise InputError(f"{results}: it holds no run records. `bench run` makes them.")
     groups.sort(
-        key=lambda group: (
-            _SCALES.index(group[0].scale),
-            bool(group[0].overrides),
-            group[0].data,
-            group[0].comparison,
-        )
+        key=lambda group: (_SCALES.index(group[0].scale), bool(group[0].overrides), group[0].data, group[0].comparison)
     )
     by_table = {table: own for table in TITLES if (own := [group for group in groups if group[0].table == table])}
-    rows = [
+    rows: list[list[Cell]] = [
         [
             Link(table, f"{table}.md"),
             TITLES[table],

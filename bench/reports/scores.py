@@ -20,6 +20,8 @@ def _notes(report: Report) -> list[str]:
     protocol = report.get("protocol", {})
     if protocol.get("matching"):
         notes.append(f"With {protocol['matching']} matching to the reference: not comparable with plain scores.")
+    if protocol.get("paired_by_order"):
+        notes.append("The two sides share no file name, so frames were paired in order.")
     if "LPIPS" in protocol:
         notes.append(f"LPIPS uses {protocol['LPIPS']}.")
     if floor := report.get("floor"):
@@ -82,9 +84,6 @@ def plot_objects(report: Report, path: Path) -> None:
     bars.set_yticks(range(len(errors["counts"])), [f"{kind} ({count})" for kind, count in errors["counts"].items()])
     bars.invert_yaxis()
     switches = report["counts"].get("identity_switches")
-    bars.set(
-        xlabel="AP50 lost, with 95% intervals",
-        title="" if switches is None else f"{switches} identity switches",
-    )
+    bars.set(xlabel="AP50 lost, with 95% intervals", title="" if switches is None else f"{switches} identity switches")
     with whole(path) as draft:
         figure.savefig(draft, dpi=120)

@@ -88,7 +88,7 @@ def measured_grid(records: Sequence[Record], results: str | None = None) -> Grid
                 decimals(metric),
                 record.intervals.get(metric),
                 record.seed_spread.get(metric),
-                winners[metric] == record.name,
+                (winners[metric], record.kind) == (record.name, "retrained"),
             )
             for metric in first.columns
         ]

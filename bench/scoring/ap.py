@@ -4,18 +4,27 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bench.scoring.estimates import Estimate, Floats, Scores, groups_of
+from adapters.errors import InputError
+from bench.scoring.estimates import Floats, Scores, groups_of
 from bench.scoring.jit import kernel
+from bench.scoring.precision import (
+    FALSE,
+    IGNORED,
+    TRUE,
+    Flags,
+    Ints,
+    Outcomes,
+    Tally,
+    class_mean,
+    counts_without_each_group,
+    estimate,
+    tally,
+)
+from bench.threads import in_parallel
 
-Ints, Flags, Outcomes = NDArray[np.int64], NDArray[np.bool_], NDArray[np.int8]
-
-# Made as the official scorers make them, so that they agree to the last bit.
-THRESHOLDS = np.linspace(0.5, 0.95, 10)
-RECALLS = np.linspace(0.0, 1.0, 101)
-FALSE, TRUE, IGNORED = 0, 1, 2
-PERCENT = (0.0, 100.0)
+THRESHOLDS = np.linspace(0.5, 0.95, 10)  # made as the official scorers make them, to agree to the last bit
+MAX_PAIRS = 500_000_000  # within images or videos; COCO's validation set makes 4 million
 
 
 class Truths(NamedTuple):
@@ -37,20 +46,21 @@ class Guesses(NamedTuple):
     score: Floats
 
 
-class Problem(NamedTuple):
-    units: int
-    classes: list[str]
-    truths: Truths
-    guesses: Guesses
-    overlaps: Floats  # for each guess in turn, its IoU with every truth of its unit
-    size_limits: tuple[float, float]  # between small, medium and large
-
-
 class Pairs(NamedTuple):
     """Where to find a guess's overlaps, and whose they are."""
 
     offset: Ints  # into the overlaps; one more than there are guesses
     first_truth: Ints
+
+
+class Problem(NamedTuple):
+    units: int
+    classes: list[str]
+    truths: Truths
+    guesses: Guesses
+    pairs: Pairs
+    overlaps: Floats  # for each guess in turn, its IoU with every truth of its unit
+    size_limits: tuple[float, float]  # between small, medium and large
 
 
 def starts_of(unit: Ints, units: int) -> Ints:
@@ -59,23 +69,35 @@ def starts_of(unit: Ints, units: int) -> Ints:
 
 def pairs_of(truth_unit: Ints, guess_unit: Ints, units: int) -> Pairs:
     starts = starts_of(truth_unit, units)
-    return Pairs(np.concatenate([[0], np.cumsum(np.diff(starts)[guess_unit])]), starts[guess_unit])
+    offset = np.concatenate([[0], np.cumsum(np.diff(starts)[guess_unit])])
+    if offset[-1] > MAX_PAIRS:
+        raise InputError(f"The files make {offset[-1]:,} pairs of prediction and object; the limit is {MAX_PAIRS:,}.")
+    return Pairs(offset, starts[guess_unit])
 
 
 class Ranking(NamedTuple):
-    order: Ints  # the guesses that count: by class, then best first
-    place: Ints  # each one's place among those of its unit and class
+    """The guesses that count: by class, then best first."""
+
+    order: Ints  # their places in the problem
+    label: Ints
+    group: Ints  # of their units, for the intervals
+    place: Ints  # among those of their unit and class
+    hopeful: Ints  # the positions here of those that could match something
 
 
-def rank(guesses: Guesses, cap: int, keep: int | None) -> Ranking:
+def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     """Keep the `keep` best guesses of each unit, and of those the `cap` best of each class."""
+    guesses = problem.guesses
     order = np.argsort(-guesses.score, kind="stable")
     if keep is not None:
         order = order[_places(guesses.unit[order], np.zeros_like(order)) < keep]
-    labels = guesses.label[order]
-    order = order[np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")]
-    place = _places(guesses.unit[order], guesses.label[order])
-    return Ranking(order[place < cap], place[place < cap])
+    order = order[np.argsort(guesses.label.astype(np.min_scalar_type(len(problem.classes)))[order], kind="stable")]
+    unit, label = guesses.unit[order], guesses.label[order]
+    place = _places(unit, label)
+    order, unit, label, place = (values[place < cap] for values in (order, unit, label, place))
+    offset, hopeful = problem.pairs.offset, np.zeros(len(guesses.unit), bool)
+    hopeful[np.searchsorted(offset, np.flatnonzero(problem.overlaps >= THRESHOLDS[0]), side="right") - 1] = True
+    return Ranking(order, label, groups_of(problem.units)[unit], place, np.flatnonzero(hopeful[order]))
 
 
 @kernel
@@ -91,34 +113,24 @@ def _places(unit: Ints, label: Ints) -> Ints:
     return places
 
 
-def match(problem: Problem, order: Ints, ignored: Flags, outside: Flags, thresholds: Floats) -> tuple[Outcomes, Flags]:
+def match(
+    problem: Problem, ranking: Ranking, ignored: Flags, outside: Flags, thresholds: Floats
+) -> tuple[Outcomes, Flags]:
     """The outcome of each ranked guess, and which truths were found, at each threshold.
 
     An ignored truth may absorb a guess. A guess that matches nothing is false, or ignored if `outside`.
     """
-    truths, guesses = problem.truths, problem.guesses
-    outcomes = np.tile(np.where(outside[order], IGNORED, FALSE).astype(np.int8), (len(thresholds), 1))
-    pairs = pairs_of(truths.unit, guesses.unit, problem.units)
-    taken = _match(
-        order,
-        guesses.label,
-        *pairs,
-        problem.overlaps,
-        truths.label,
-        truths.crowd,
-        ignored,
-        thresholds,
-        outcomes,
-    )
-    return outcomes, taken
+    truths, hopeful = problem.truths, ranking.hopeful
+    outcomes = np.tile(np.where(outside[ranking.order], np.int8(IGNORED), np.int8(FALSE)), (len(thresholds), 1))
+    offset, first_truth = problem.pairs
+    guess = ranking.order[hopeful]
+    rows = np.column_stack([hopeful, ranking.label[hopeful], first_truth[guess], offset[guess], offset[guess + 1]])
+    return outcomes, _match(rows, problem.overlaps, truths.label, truths.crowd, ignored, thresholds, outcomes)
 
 
 @kernel
 def _match(
-    order: Ints,
-    guess_label: Ints,
-    offset: Ints,
-    first_truth: Ints,
+    guesses: Ints,
     overlaps: Floats,
     truth_label: Ints,
     crowd: Flags,
@@ -127,13 +139,12 @@ def _match(
     outcomes: Outcomes,
 ) -> Flags:
     taken = np.zeros((thresholds.size, truth_label.size), np.bool_)
-    for position, guess in enumerate(order):
-        first, start, count = first_truth[guess], offset[guess], offset[guess + 1] - offset[guess]
+    for position, label, first, start, end in guesses:
         for level, threshold in enumerate(thresholds):
             best, best_overlap, reached = -1, threshold, False
-            for k in range(count):
+            for k in range(end - start):
                 truth, overlap = first + k, overlaps[start + k]
-                if overlap < threshold or truth_label[truth] != guess_label[guess]:
+                if overlap < threshold or truth_label[truth] != label:
                     continue
                 reached = True
                 if taken[level, truth] and not crowd[truth]:
@@ -153,127 +164,47 @@ def _match(
     return taken
 
 
-class Tally(NamedTuple):
-    """Arrays end with one column for each group left out, then one for all. NaN where a class has no truth."""
-
-    precision: Floats  # (thresholds, classes, groups + 1), averaged over the recall points
-    curves: Floats  # (thresholds, classes, recall points)
-    truths: Ints  # (classes, groups + 1)
-
-
-def _without_each_group(unit: Ints, label: Ints, problem: Problem) -> Ints:
-    groups = groups_of(problem.units)
-    columns = int(groups.max()) + 2
-    counts = np.bincount(label * columns + groups[unit], minlength=len(problem.classes) * columns)
-    by_group = counts.reshape(-1, columns)
-    result: Ints = by_group.sum(1, keepdims=True) - by_group
-    return result
-
-
-def tally(problem: Problem, unit: Ints, label: Ints, outcomes: Outcomes, counted: Flags) -> Tally:
-    """Precision from guesses that are sorted by class and score, against the `counted` truths."""
-    truths = _without_each_group(problem.truths.unit[counted], problem.truths.label[counted], problem)
-    starts = starts_of(label, len(problem.classes))
-    return Tally(*_precisions(outcomes, groups_of(problem.units)[unit], starts, truths, RECALLS), truths)
-
-
-@kernel
-def _precisions(outcomes: Outcomes, group: Ints, starts: Ints, truths: Ints, recalls: Floats) -> tuple[Floats, Floats]:
-    """One backward walk down each ranking serves the whole test set and every left-out one together."""
-    classes, columns = truths.shape
-    precision = np.full((len(outcomes), classes, columns), np.nan)
-    curves = np.full((len(outcomes), classes, recalls.size), np.nan)
-    for label in range(classes):
-        total = truths[label, -1]
-        if total == 0:
-            continue
-        # How many recall points are first reached by the n-th true guess.
-        reached = np.zeros((total + 2, columns), np.uint8)
-        for column in range(columns):
-            count, hit = truths[label, column], 1
-            for recall in recalls:
-                hit = max(hit, int(recall * count))
-                while hit < count and hit / count < recall:
-                    hit += 1
-                reached[hit, column] += 1
-        for level in range(len(outcomes)):
-            own_true, own_seen, true, seen = np.zeros(columns, np.int64), np.zeros(columns, np.int64), 0, 0
-            for i in range(starts[label], starts[label + 1]):
-                is_true, is_seen = outcomes[level, i] == TRUE, outcomes[level, i] != IGNORED
-                true, seen = true + is_true, seen + is_seen
-                own_true[group[i]] += is_true
-                own_seen[group[i]] += is_seen
-            envelope, area, at_hit = np.zeros(columns), np.zeros(columns), np.zeros(total + 2)
-            for i in range(starts[label + 1] - 1, starts[label] - 1, -1):
-                if outcomes[level, i] == TRUE:
-                    for column in range(columns):
-                        if column != group[i]:
-                            hits = true - own_true[column]
-                            envelope[column] = max(envelope[column], hits / (seen - own_seen[column]))
-                            area[column] += envelope[column] * reached[hits, column]
-                    at_hit[true] = envelope[-1]
-                    true -= 1
-                    own_true[group[i]] -= 1
-                if outcomes[level, i] != IGNORED:
-                    seen -= 1
-                    own_seen[group[i]] -= 1
-            for column in range(columns):
-                if truths[label, column]:
-                    precision[level, label, column] = area[column] / recalls.size
-            point = 0
-            for hit in range(1, total + 1):
-                for _ in range(reached[hit, -1]):
-                    curves[level, label, point] = at_hit[hit]
-                    point += 1
-    return precision, curves
-
-
-def class_mean(values: Floats) -> Floats:
-    """The mean in percent over the classes that have truth, for each column of (classes, columns)."""
-    with np.errstate(invalid="ignore"):
-        result: Floats = 100 * np.nansum(values, axis=0) / np.isfinite(values).sum(0)
-    return result
-
-
-def estimate(values: Floats) -> Estimate:
-    columns = class_mean(values)
-    return Estimate(float(columns[-1]), columns[:-1], PERCENT)
-
-
 class Evaluation(NamedTuple):
     scores: Scores
     per_class: dict[str, Scores]
     curves: dict[str, Floats]  # precision in percent at each of RECALLS
 
 
-def evaluate(problem: Problem, ranking: Ranking, cap: int, members: Flags | None = None) -> Evaluation:
+def truth_counts(problem: Problem, counted: Flags) -> Ints:
+    truths = problem.truths
+    return counts_without_each_group(truths.unit[counted], truths.label[counted], problem.units, len(problem.classes))
+
+
+def evaluate(problem: Problem, ranking: Ranking, cap: int = 100, members: Flags | None = None) -> Evaluation:
     """The official figures. With `members`, all other truths are ignored, like those outside a size band."""
-    truths, guesses = problem.truths, problem.guesses
-    unit, label = guesses.unit[ranking.order], guesses.label[ranking.order]
-    small, medium = problem.size_limits
+    truths, guesses, (small, medium) = problem.truths, problem.guesses, problem.size_limits
     bands = {"": (0.0, 1e10), "s": (0.0, small), "m": (small, medium), "l": (medium, 1e10)}
-    precisions: Scores = {}
-    recalls: Scores = {}
-    for band, (least, most) in bands.items():
+    hopeful = ranking.hopeful
+    unit, label, place = guesses.unit[ranking.order[hopeful]], ranking.label[hopeful], ranking.place[hopeful]
+
+    def within(band: str) -> tuple[Tally, Scores]:
+        least, most = bands[band]
         ignored = truths.crowd | (truths.area < least) | (truths.area > most)
         if members is not None:
             ignored |= ~members
-        outcomes, _ = match(problem, ranking.order, ignored, (guesses.area < least) | (guesses.area > most), THRESHOLDS)
-        counts = tally(problem, unit, label, outcomes, ~ignored)
-        precisions[f"AP{band}"] = estimate(counts.precision.mean(0))
-        if not band:
-            whole = counts
-            precisions |= {"AP50": estimate(counts.precision[0]), "AP75": estimate(counts.precision[5])}
-        hits = np.flatnonzero(outcomes == TRUE) % max(len(unit), 1)
+        outcomes, _ = match(problem, ranking, ignored, (guesses.area < least) | (guesses.area > most), THRESHOLDS)
+        counts, hits, recalls = truth_counts(problem, ~ignored), np.nonzero(outcomes[:, hopeful] == TRUE)[1], {}
         for limit in [cap] if band else sorted({cap, *(k for k in (1, 10, 100) if k < cap)}):
-            within = hits[ranking.place[hits] < limit]
-            found = _without_each_group(unit[within], label[within], problem) / len(THRESHOLDS)
+            early = hits[place[hits] < limit]
+            found = counts_without_each_group(unit[early], label[early], problem.units, len(problem.classes))
             with np.errstate(invalid="ignore"):
-                recalls[f"AR{band or limit}"] = estimate(found / counts.truths)
+                recalls[f"AR{band or limit}"] = estimate(found / len(THRESHOLDS) / counts)
+        return tally(outcomes, ranking.group, ranking.label, counts), recalls
+
+    done = dict(zip(bands, in_parallel(within, bands), strict=True))
+    whole = done[""][0]
     by_name = {"AP": whole.precision.mean(0), "AP50": whole.precision[0], "AP75": whole.precision[5]}
     per_class = {
         name: {metric: estimate(values[index : index + 1]) for metric, values in by_name.items()}
         for index, name in enumerate(problem.classes)
     }
     curves = {"AP": whole.curves.mean(0), "AP50": whole.curves[0], "AP75": whole.curves[5]}
-    return Evaluation(precisions | recalls, per_class, {name: class_mean(curve) for name, curve in curves.items()})
+    scores = {name: estimate(values) for name, values in by_name.items()}
+    scores |= {f"AP{band}": estimate(own.precision.mean(0)) for band, (own, _) in done.items() if band}
+    scores |= {name: recall for _, recalls in done.values() for name, recall in recalls.items()}
+    return Evaluation(scores, per_class, {name: class_mean(curve) for name, curve in curves.items()})

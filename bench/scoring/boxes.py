@@ -11,9 +11,10 @@ import numpy as np
 from adapters.errors import InputError
 from bench.files import some
 from bench.scoring import coco_json as coco
-from bench.scoring.ap import Flags, Guesses, Ints, Problem, Truths, pairs_of
+from bench.scoring.ap import Guesses, Problem, Truths, pairs_of
 from bench.scoring.estimates import Floats
 from bench.scoring.jit import kernel
+from bench.scoring.precision import Flags, Ints
 
 SIZE_LIMITS = (32.0**2, 96.0**2)
 
@@ -81,8 +82,9 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
     order = np.argsort(unit, kind="stable")
     boxes, units = _boxes(results, found)[order], len(truth.images)
     guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
-    overlaps = _overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs_of(truth.truths.unit, guesses.unit, units))
-    return Problem(units, truth.classes, truth.truths, guesses, overlaps, SIZE_LIMITS)
+    pairs = pairs_of(truth.truths.unit, guesses.unit, units)
+    overlaps = _overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
+    return Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS)
 
 
 @kernel

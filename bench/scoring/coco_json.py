@@ -42,7 +42,7 @@ class Video(Struct):
     id: Id
     height: Side
     width: Side
-    length: int | None = None
+    length: Annotated[int, Meta(ge=0)] | None = None
     file_names: list[str] = []
 
 
@@ -179,7 +179,7 @@ def with_flags(annotation: type[Struct], fields: Sequence[str]) -> type[Struct]:
 def slices_of(
     path: Path, annotations: Sequence[Any], fields: Sequence[str], asked: Sequence[str]
 ) -> dict[str, NDArray[np.bool_]]:
-    slices = {}
+    slices: dict[str, NDArray[np.bool_]] = {}
     for index, field in enumerate(fields):
         values = [getattr(annotation, f"flag{index}", getattr(annotation, field, None)) for annotation in annotations]
         if all(value is None for value in values):
@@ -188,10 +188,7 @@ def slices_of(
             continue
         if odd := [value for value in values if value not in (None, 0, 1)]:
             raise InputError(f"{path}: the field {field!r} is not true or false; one annotation has {odd[0]!r}.")
-        name, members = (
-            "extreme" if field == "isextreme" else field,
-            np.array([bool(value) for value in values]),
-        )
+        name, members = ("extreme" if field == "isextreme" else field, np.array([bool(value) for value in values]))
         slices |= {name: members, f"non_{name}": ~members}
     return slices
 
@@ -199,8 +196,8 @@ def slices_of(
 def require_annotations(path: Path, annotations: list[Annotation] | None) -> list[Annotation]:
     if not annotations:
         raise InputError(
-            f"{path}: it has no annotations, so nothing can be scored against it. The official valid.json and test files "
-            "are published without them: use a labelled file, a held-out part of the training set, or the evaluation server."
+            f"{path}: it has no annotations, so nothing can be scored against it. The official valid.json is "
+            "published without them: use a labelled file, a held-out part of the training set, or the server."
         )
     return annotations
 

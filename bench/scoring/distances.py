@@ -13,8 +13,8 @@ def frechet(first: Floats, second: Floats) -> float:
     if min(len(first), len(second)) < 2:
         return np.nan
     a, b = ((x - x.mean(0)) / np.sqrt(len(x) - 1) for x in (first, second))
-    a, b = (np.linalg.qr(x, mode="r") if len(x) > x.shape[1] else x for x in (a, b))
-    shared = np.linalg.svd(a @ b.T, compute_uv=False).sum()
+    a, b = (np.asarray(np.linalg.qr(x, mode="r")) if len(x) > x.shape[1] else x for x in (a, b))
+    shared = np.linalg.svdvals(a @ b.T).sum()
     return max(float(((first.mean(0) - second.mean(0)) ** 2).sum() + (a**2).sum() + (b**2).sum() - 2 * shared), 0.0)
 
 

@@ -62,14 +62,14 @@ def _frame_values(
         if sizes[0] != sizes[1]:
             raise InputError(f"{names[1]} is {sizes[1]}, but its reference {names[0]} is {sizes[0]}.")
         if small := [metric for metric in metrics if min(reference.shape[:2]) < _SMALLEST[metric]]:
-            raise InputError(
-                f"{names[0]}: at {sizes[0]} it is too small for {small[0]}, which needs {_SMALLEST[small[0]]} pixels a side."
-            )
+            raise InputError(f"{names[0]}: it is {sizes[0]}, but {small[0]} needs {_SMALLEST[small[0]]} pixels a side.")
         output = matched(output, reference, matching)
         return [functions[metric](reference, output) for metric in metrics]
 
     jobs = (
-        (scene, index, *both) for scene in scenes for index, both in enumerate(zip(*map(lazily, scene), strict=False))
+        (scene, index, reference, output)
+        for scene in scenes
+        for index, (reference, output) in enumerate(zip(lazily(scene[0]), lazily(scene[1]), strict=False))
     )
     lengths = [reference.length for reference, _ in scenes]
     # The network spreads over the cores by itself.
@@ -82,10 +82,7 @@ def _frame_values(
 
 
 def scene_scores(
-    scenes: Sequence[Scene],
-    metrics: Sequence[str],
-    matching: Matching | None = None,
-    device: str | None = None,
+    scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None = None, device: str | None = None
 ) -> Scores:
     """The mean over the frames of each scene, then over scenes."""
     values = _frame_values(scenes, metrics, matching, device)
@@ -113,18 +110,16 @@ def _matched_up(
 def _pair_frames(reference: Footage, output: Footage) -> Scene:
     """By name, whatever the suffix or letter case; in order where the two sides share no name."""
     if not (reference.is_video or output.is_video):
-        sides = [{file.stem.lower(): file for file in side.files} for side in (reference, output)]
-        for side, names in zip((reference, output), sides, strict=True):
-            if twins := [file for file in side.files if names[file.stem.lower()] != file]:
-                raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
+        sides = reference.by_stem(), output.by_stem()
         if sides[0].keys() & sides[1].keys() or reference.length != output.length:
             both = _matched_up(*sides, where=(reference.files[0].parent, output.files[0].parent), what="frames")
             return reference, Footage(output.name, tuple(file for _, file in both))
     if reference.length != output.length:
         longer, shorter = sorted((reference, output), key=lambda side: -side.length)
+        place = longer.files[0] if longer.is_video else longer.files[0].parent
         raise InputError(
-            f"{longer.files[0] if longer.is_video else longer.files[0].parent} has {longer.length} frames and the other side "
-            f"{shorter.length}: its frames {shorter.length} to {longer.length - 1} are unmatched."
+            f"{place} has {longer.length} frames and the other side {shorter.length}: "
+            f"its frames {shorter.length} to {longer.length - 1} are unmatched."
         )
     return reference, output
 
@@ -185,6 +180,8 @@ def score_enhance(
             raise InputError(f"{against} and {output} must both be videos or both be folders.")
         others = scene_scores(rival, list(scores), match, device)
         report["difference"] = summary({name: score.minus(others[name]) for name, score in scores.items()})
-    protocol = {"matching": match} | ({"LPIPS": "VGG-16, version 0.1"} if "LPIPS" in wanted else {})
+    renamed = any(not (a.is_video or b.is_video or a.by_stem().keys() & b.by_stem().keys()) for a, b in scenes)
+    protocol: dict[str, Any] = {"matching": match, "paired_by_order": renamed and Path(reference).is_dir()}
+    protocol |= {"LPIPS": "VGG-16, version 0.1"} if "LPIPS" in wanted else {}
     counts = {"scenes": len(scenes), "frames": sum(scene[0].length for scene in scenes)}
     return report | {"protocol": protocol, "counts": counts, "unavailable": unavailable}

@@ -6,7 +6,7 @@ numbers, and two methods' values on one test set pair up exactly.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -71,9 +71,7 @@ def mean_of(
 def over_seeds(runs: Sequence[Estimate]) -> Estimate:
     """The mean of several trainings, with the uncertainty that comes from the test set."""
     return Estimate(
-        float(np.mean([run.value for run in runs])),
-        np.mean([run.left_out for run in runs], axis=0),
-        runs[0].bounds,
+        float(np.mean([run.value for run in runs])), np.mean([run.left_out for run in runs], axis=0), runs[0].bounds
     )
 
 
@@ -93,7 +91,7 @@ def number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def summary(scores: Scores) -> dict[str, object]:
+def summary(scores: Scores) -> dict[str, Any]:
     """Scores as flat JSON values, with their intervals beside them."""
     values = {name: number(score.value) for name, score in scores.items()}
     return {**values, "intervals": {name: score.interval() for name, score in scores.items()}}

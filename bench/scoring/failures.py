@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.scoring import ap, identity
-from bench.scoring.ap import FALSE, IGNORED, TRUE, Flags, Ints, Outcomes, Problem, Ranking
+from bench.scoring.ap import Problem, Ranking
 from bench.scoring.estimates import Estimate, Floats, Scores
 from bench.scoring.identity import MATCH, Frames
+from bench.scoring.precision import FALSE, IGNORED, PERCENT, TRUE, Flags, Ints, Outcomes, estimate, tally
 
 _NEAR = 0.1  # less overlap than this is background
 
@@ -19,10 +20,10 @@ class Failures(NamedTuple):
     identity_switches: int | None
 
 
-def _nearest(problem: Problem, *, same_class: bool) -> tuple[Floats, Ints]:
-    """Each guess's greatest overlap with a truth of its own class, or of another, and that truth."""
+def _nearest(problem: Problem, order: Ints, *, same_class: bool) -> tuple[Floats, Ints]:
+    """Each ranked guess's greatest overlap with a truth of its own class, or of another, and that truth."""
     truths, guesses = problem.truths, problem.guesses
-    offset, first_truth = ap.pairs_of(truths.unit, guesses.unit, problem.units)
+    offset, first_truth = problem.pairs
     pair = np.flatnonzero(problem.overlaps)
     guess = np.searchsorted(offset, pair, side="right") - 1
     truth = first_truth[guess] + pair - offset[guess]
@@ -32,7 +33,7 @@ def _nearest(problem: Problem, *, same_class: bool) -> tuple[Floats, Ints]:
     np.maximum.at(overlap, guess, problem.overlaps[pair])
     best = problem.overlaps[pair] == overlap[guess]
     target[guess[best]] = truth[best]
-    return overlap, target
+    return overlap[order], target[order]
 
 
 def _from_frames(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> tuple[Floats, int]:
@@ -51,7 +52,7 @@ def _from_frames(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -
 def _one_each(problem: Problem, order: Ints, members: Flags, found: Flags) -> Ints:
     """Tracks that swap overlap several truths alike, so each, best first, claims the nearest that is still free."""
     truths, guesses = problem.truths, problem.guesses
-    offset, first_truth = ap.pairs_of(truths.unit, guesses.unit, problem.units)
+    offset, first_truth = problem.pairs
     target, free = np.full(len(order), -1), ~found & ~truths.crowd
     for position in np.flatnonzero(members):
         guess = order[position]
@@ -66,20 +67,19 @@ def _one_each(problem: Problem, order: Ints, members: Flags, found: Flags) -> In
 def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Failures:
     """`videos` is empty for boxes, which have no identity to break."""
     truths, guesses, order = problem.truths, problem.guesses, ranking.order
-    (outcome,), (found,) = ap.match(problem, order, truths.crowd, np.zeros(len(guesses.unit), bool), ap.THRESHOLDS[:1])
-    own, own_target = (values[order] for values in _nearest(problem, same_class=True))
-    other, other_target = (values[order] for values in _nearest(problem, same_class=False))
+    (outcome,), (found,) = ap.match(
+        problem, ranking, truths.crowd, np.zeros(len(guesses.unit), bool), ap.THRESHOLDS[:1]
+    )
+    own, own_target = _nearest(problem, order, same_class=True)
+    other, other_target = _nearest(problem, order, same_class=False)
     framewise, switches = _from_frames(problem, ranking, videos) if videos else (np.zeros(len(guesses.unit)), None)
 
     # A false guess is of the first kind that fits. Its target is the truth that mending it would find.
-    kinds = {
+    kinds: dict[str, tuple[Flags, Ints | int]] = {
         "duplicate": (own >= MATCH, -1),
         "class": (other >= MATCH, other_target),
         "identity": (framewise[order] >= MATCH, -1),
-        "mask" if videos else "box": (
-            np.maximum(own, other) >= _NEAR,
-            np.where(own >= _NEAR, own_target, -1),
-        ),
+        "mask" if videos else "box": (np.maximum(own, other) >= _NEAR, np.where(own >= _NEAR, own_target, -1)),
         "background": (np.ones(len(order), bool), -1),
     }
     if not videos:
@@ -87,12 +87,13 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
 
     def ap50(label: Ints, outcomes: Outcomes, counted: Flags) -> Estimate:
         ranked = np.lexsort((order, -guesses.score[order], label))
-        counts = ap.tally(problem, guesses.unit[order][ranked], label[ranked], outcomes[None, ranked], counted)
+        (precision,), _ = tally(
+            outcomes[None, ranked], ranking.group[ranked], label[ranked], ap.truth_counts(problem, counted)
+        )
         # A class whose every truth was missed scores 0 before and after, instead of leaving the mean.
-        return ap.estimate(np.where(np.isnan(counts.precision[0]) & has_truth, 0, counts.precision[0]))
+        return estimate(np.where(np.isnan(precision) & has_truth, 0, precision))
 
-    labels = guesses.label[order]
-    has_truth = ap.tally(problem, guesses.unit[order], labels, outcome[None], ~truths.crowd).truths > 0
+    labels, has_truth = ranking.label, ap.truth_counts(problem, ~truths.crowd) > 0
     before = ap50(labels, outcome, ~truths.crowd)
     unexplained, missed = outcome == FALSE, ~found & ~truths.crowd
     lost, counts = {}, {}
@@ -105,14 +106,7 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -> Fai
         hopeful = hopeful[np.argsort(-guesses.score[order[hopeful]], kind="stable")]
         winners = hopeful[np.unique(target[hopeful], return_index=True)[1]]
         mended, relabelled = np.where(members, IGNORED, outcome).astype(np.int8), labels.copy()
-        mended[winners], relabelled[winners], missed[target[winners]] = (
-            TRUE,
-            truths.label[target[winners]],
-            False,
-        )
+        mended[winners], relabelled[winners], missed[target[winners]] = (TRUE, truths.label[target[winners]], False)
         lost[kind], counts[kind] = ap50(relabelled, mended, ~truths.crowd).minus(before), int(members.sum())
-    lost["missed"], counts["missed"] = (
-        ap50(labels, outcome, ~truths.crowd & ~missed).minus(before),
-        int(missed.sum()),
-    )
-    return Failures({kind: gain._replace(bounds=ap.PERCENT) for kind, gain in lost.items()}, counts, switches)
+    lost["missed"], counts["missed"] = (ap50(labels, outcome, ~truths.crowd & ~missed).minus(before), int(missed.sum()))
+    return Failures({kind: gain._replace(bounds=PERCENT) for kind, gain in lost.items()}, counts, switches)

@@ -30,7 +30,7 @@ def psnr(reference: Frame, output: Frame) -> float:
 
 def ssim(reference: Frame, output: Frame) -> float:
     """Per channel, in an 11x11 Gaussian window of deviation 1.5, over the pixels where it fits whole."""
-    x, y = (np.require(frame, requirements="CW").reshape(len(frame), -1) for frame in (reference, output))
+    x, y = (np.require(frame, requirements=["C", "W"]).reshape(len(frame), -1) for frame in (reference, output))
     return _ssim_sum(x, y) / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
 
 
@@ -46,10 +46,7 @@ def _ssim_sum(x: Frame, y: Frame) -> float:
             a, b = x[row, start:], y[row, start:]
             s, d, ss, dd = moments[0], moments[1], moments[2], moments[3]
             for i in range(count + _MARGIN):
-                plus, minus = (
-                    np.float64(np.int32(a[i]) + np.int32(b[i])),
-                    np.float64(np.int32(a[i]) - np.int32(b[i])),
-                )
+                plus, minus = (np.float64(np.int32(a[i]) + np.int32(b[i])), np.float64(np.int32(a[i]) - np.int32(b[i])))
                 s[i], d[i], ss[i], dd[i] = plus, minus, plus * plus, minus * minus
             slot = row % WINDOW
             for k in range(4):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.scoring.ap import Flags, Ints
 from bench.scoring.estimates import Floats
+from bench.scoring.precision import Flags, Ints
 
 MATCH = 0.5
 

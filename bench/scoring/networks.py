@@ -18,14 +18,7 @@ from torch.nn import functional as F
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
-from adapters.weights import (
-    DINOV2_SMALL,
-    VGG16,
-    WeightsUnavailable,
-    hub_folder,
-    hub_tensors,
-    quiet_transformers,
-)
+from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
 from bench.scoring.estimates import Floats
 
 _BATCH = 16
@@ -77,7 +70,8 @@ def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device)[..., None, None]
 
     def prepared(frame: Frame) -> Tensor:
-        return (F.interpolate(_unit_image(frame, device), (224, 224), mode="bicubic", antialias=True) - mean) / std
+        resized: Tensor = F.interpolate(_unit_image(frame, device), (224, 224), mode="bicubic", antialias=True)
+        return resized.sub(mean).div(std)
 
     return lambda frames: _features(lambda batch: network(batch).pooler_output, map(prepared, frames))
 

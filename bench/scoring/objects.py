@@ -9,6 +9,7 @@ from bench.files import StrPath
 from bench.scoring import ap, boxes, tracks
 from bench.scoring.estimates import Scores, number, summary
 from bench.scoring.identity import Frames
+from bench.scoring.precision import RECALLS, Flags
 
 
 def score_vis(
@@ -29,13 +30,7 @@ def score_vis(
     """
     truth = tracks.read_truth(Path(gt), [slice_by] if isinstance(slice_by, str) else slice_by)
     return _report(
-        lambda path: tracks.read_problem(truth, path, per_frame=errors),
-        "videos",
-        results,
-        against,
-        cap,
-        keep,
-        errors,
+        lambda path: tracks.read_problem(truth, path, per_frame=errors), "videos", results, against, cap, keep, errors
     )
 
 
@@ -56,7 +51,7 @@ def score_det(
 
 def track_scores(gt: Path, results: Path) -> Scores:
     problem, _ = tracks.read_problem(tracks.read_truth(gt), results)
-    return ap.evaluate(problem, ap.rank(problem.guesses, 100, None), 100).scores
+    return ap.evaluate(problem, ap.rank(problem)).scores
 
 
 def _details(evaluation: ap.Evaluation, other: ap.Evaluation | None) -> dict[str, Any]:
@@ -68,7 +63,7 @@ def _details(evaluation: ap.Evaluation, other: ap.Evaluation | None) -> dict[str
     curves = {name: [number(value) for value in curve] for name, curve in evaluation.curves.items()}
     return details | {
         "per_class": {name: summary(scores) for name, scores in evaluation.per_class.items()},
-        "curves": {"recall": (100 * ap.RECALLS).round().tolist(), **curves},
+        "curves": {"recall": (100 * RECALLS).round().tolist(), **curves},
     }
 
 
@@ -84,18 +79,17 @@ def _report(
     if cap < 1 or (keep is not None and keep < 1):
         raise InputError("cap and keep must be at least 1.")
     problem, frames = read(Path(results))
-    ranking = ap.rank(problem.guesses, cap, keep)
+    ranking = ap.rank(problem, cap, keep)
     rival = None if against is None else read(Path(against))[0]
-    ranked_rival = rival and (rival, ap.rank(rival.guesses, cap, keep))
+    ranked_rival = rival and (rival, ap.rank(rival, cap, keep))
 
-    def details(members: ap.Flags | None) -> dict[str, Any]:
+    def details(members: Flags | None) -> dict[str, Any]:
         return _details(
-            ap.evaluate(problem, ranking, cap, members),
-            ranked_rival and ap.evaluate(*ranked_rival, cap, members),
+            ap.evaluate(problem, ranking, cap, members), ranked_rival and ap.evaluate(*ranked_rival, cap, members)
         )
 
     predictions = len(problem.guesses.unit)
-    report = details(None) | {
+    report: dict[str, Any] = details(None) | {
         "slices": {name: details(members) for name, members in problem.truths.slices.items()},
         "counts": {
             units: problem.units,

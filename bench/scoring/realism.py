@@ -15,9 +15,9 @@ from bench.media.footage import Footage, scenes_under
 from bench.progress import track
 from bench.scoring import distances, kld
 from bench.scoring.estimates import Estimate, Floats, Scores, summary
+from bench.scoring.precision import Ints
 from bench.threads import in_parallel
 
-Ints = NDArray[np.int64]
 Picks = list[tuple[Footage, list[int]]]
 
 # Each metric, with what it is computed from.
@@ -91,9 +91,7 @@ def describers(
 
 
 def describe(
-    picks: Picks,
-    frames: Callable[[Picks], Iterable[Frame]],
-    networks: dict[str, Callable[[Iterable[Frame]], Floats]],
+    picks: Picks, frames: Callable[[Picks], Iterable[Frame]], networks: dict[str, Callable[[Iterable[Frame]], Floats]]
 ) -> Sampled:
     scene = np.concatenate([np.full(len(indices), number) for number, (_, indices) in enumerate(picks)])
     counts = list(track(in_parallel(kld.histograms, frames(picks)), "histograms", len(scene)))
@@ -102,8 +100,7 @@ def describe(
         "residuals": np.stack([own.residuals for own in counts]),
     }
     return Sampled(
-        described | {name: network(track(frames(picks), name, len(scene))) for name, network in networks.items()},
-        scene,
+        described | {name: network(track(frames(picks), name, len(scene))) for name, network in networks.items()}, scene
     )
 
 

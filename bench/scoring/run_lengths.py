@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from bench.scoring.coco_json import Mask, Rle
 from bench.scoring.jit import kernel
+from bench.scoring.precision import Ints
 
-Ints, Edges, Text = NDArray[np.int64], NDArray[np.int32], NDArray[np.uint8]
+Edges = NDArray[np.int32]
+Text = NDArray[np.uint8]
 
 _MALFORMED = -1
 _QUOTE, _BACKSLASH, _ZERO, _COMMA, _OPEN, _CLOSE, _SPACE = b'"\\0,[] '
@@ -105,7 +107,7 @@ def _from_string(text: Text, out: Edges) -> int:
     count, value, shift, before, last, flaws = 0, 0, 0, 0, 0, 0
     i, end = np.uint64(1), np.uint64(text.size - 1)
     while i < end:
-        bits = np.int64(text[i]) - _ZERO
+        bits = int(np.int64(text[i])) - _ZERO
         i += np.uint64(1)
         if bits == _BACKSLASH - _ZERO:
             flaws |= text[i] ^ _BACKSLASH

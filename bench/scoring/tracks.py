@@ -8,9 +8,10 @@ import numpy as np
 
 from adapters.errors import InputError
 from bench.scoring import coco_json as coco
-from bench.scoring.ap import Guesses, Ints, Problem, Truths, starts_of
+from bench.scoring.ap import Guesses, Problem, Truths, pairs_of, starts_of
 from bench.scoring.estimates import Floats
 from bench.scoring.identity import Frames
+from bench.scoring.precision import Ints
 from bench.scoring.run_lengths import BadMask, Runs, intersections, read_runs
 from bench.threads import in_parallel
 
@@ -68,9 +69,7 @@ def runs_of(file: VideoFile, entries: Sequence[int], video: coco.Video, frames: 
     for entry, track in zip(entries, masks, strict=True):
         if len(track) != frames:
             raise _fault(
-                file,
-                entry,
-                f"it has {len(track)} frames, but the video has {frames}; use null where it is absent",
+                file, entry, f"it has {len(track)} frames, but the video has {frames}; use null where it is absent"
             )
     try:
         return read_runs(masks, frames, video.height, video.width)
@@ -91,6 +90,7 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
     scores = np.array([track.score for track in found], np.float64)
     if (bad := np.flatnonzero(~np.isfinite(scores))).size:
         raise _fault(guessed, int(bad[0]), "its score is NaN, infinite or null")
+    pairs = pairs_of(true.unit, guessed.unit, len(truth.videos))
     true_starts, guess_starts = (starts_of(file.unit, len(truth.videos)) for file in (true, guessed))
 
     def overlap(unit: int) -> tuple[Floats, Floats, Floats, Frames | None]:
@@ -99,10 +99,7 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
         true_entries, guess_entries = true.order[own_truths].tolist(), guessed.order[own_guesses].tolist()
         first = [true.tracks[entry] for entry in true_entries[:1]] + [found[entry] for entry in guess_entries[:1]]
         frames = video.length or len(video.file_names) or (len(first[0].segmentations) if first else 0)
-        truths, guesses = (
-            runs_of(true, true_entries, video, frames),
-            runs_of(guessed, guess_entries, video, frames),
-        )
+        truths, guesses = (runs_of(true, true_entries, video, frames), runs_of(guessed, guess_entries, video, frames))
         wanted = (guessed.label[own_guesses, None] == true.label[own_truths]) | per_frame
         shared = intersections(guesses, truths, wanted, video.height)
         total = shared.sum(-1, dtype=np.int64)
@@ -119,6 +116,5 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
     crowd = np.array([bool(true.tracks[entry].iscrowd) for entry in true.order])
     truths = Truths(true.unit, true.label, true_areas, crowd, truth.slices)
     guesses = Guesses(guessed.unit, guessed.label, guess_areas, scores[guessed.order])
-    return Problem(len(truth.videos), truth.classes, truths, guesses, overlaps, SIZE_LIMITS), list(
-        frames
-    ) if per_frame else []
+    problem = Problem(len(truth.videos), truth.classes, truths, guesses, pairs, overlaps, SIZE_LIMITS)
+    return problem, list(frames) if per_frame else []

@@ -44,11 +44,7 @@ class _Fusion(nn.Module):
         self.fea_fusion, self.sAtt_1 = conv(FRAMES * width, width, 1), conv(FRAMES * width, width, 1)
         self.sAtt_2, self.sAtt_3 = conv(2 * width, width, 1), conv(width, width)
         self.sAtt_4, self.sAtt_5 = conv(width, width, 1), conv(width, width)
-        self.sAtt_L1, self.sAtt_L2, self.sAtt_L3 = (
-            conv(width, width, 1),
-            conv(2 * width, width),
-            conv(width, width),
-        )
+        self.sAtt_L1, self.sAtt_L2, self.sAtt_L3 = (conv(width, width, 1), conv(2 * width, width), conv(width, width))
         self.sAtt_add_1, self.sAtt_add_2 = conv(width, width, 1), conv(width, width, 1)
 
     def forward(self, aligned: Tensor, frames: int) -> Tensor:
@@ -66,12 +62,7 @@ class SdsdNet(nn.Module):
     """The defaults are the published sizes. `head_width` is that of the layers after the first pixel shuffle."""
 
     def __init__(
-        self,
-        width: int = 64,
-        groups: int = 8,
-        feature_blocks: int = 5,
-        head_blocks: int = 10,
-        head_width: int = 64,
+        self, width: int = 64, groups: int = 8, feature_blocks: int = 5, head_blocks: int = 10, head_width: int = 64
     ) -> None:
         super().__init__()
         self.conv_first_1 = conv(3, head_width)

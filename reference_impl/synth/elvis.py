@@ -9,15 +9,7 @@ from numpy.typing import NDArray
 
 from reference_impl.jit import kernel
 from reference_impl.synth.blur import blur, reflect_border, separate
-from reference_impl.synth.noise import (
-    Floats,
-    FrameNoise,
-    Pixels,
-    normals,
-    poisson,
-    to_level,
-    uniforms,
-)
+from reference_impl.synth.noise import Floats, FrameNoise, Pixels, normals, poisson, to_level, uniforms
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Width = Annotated[float, Meta(ge=0, le=1000)]
@@ -96,13 +88,7 @@ def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: 
 
 @kernel
 def _add_noise(
-    signal: Floats,
-    top: int,
-    levels: Floats,
-    row_bands: Floats,
-    column_bands: Floats,
-    key: np.uint64,
-    out: Pixels,
+    signal: Floats, top: int, levels: Floats, row_bands: Floats, column_bands: Floats, key: np.uint64, out: Pixels
 ) -> None:
     shot_gain, read_sigma, quant_range = levels[0], levels[1], levels[2]
     size = signal.shape[1]

@@ -133,4 +133,4 @@ def tokens(features: Tensor) -> Tensor:
 
 
 def feature_map(sequence: Tensor, height: int, width: int) -> Tensor:
-    return sequence.unflatten(1, (height, width)).permute(0, 3, 1, 2)
+    return torch.unflatten(sequence, 1, (height, width)).permute(0, 3, 1, 2)

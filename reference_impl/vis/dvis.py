@@ -10,15 +10,7 @@ from torch import Tensor, nn
 from reference_impl.vis.blocks import Decoder, Mlp
 from reference_impl.vis.config import Architecture
 from reference_impl.vis.contrastive import mean_or_zero, reference_items, reid_items
-from reference_impl.vis.losses import (
-    NONE,
-    Losses,
-    Prediction,
-    match_costs,
-    match_on_arrival,
-    of_matches,
-    set_losses,
-)
+from reference_impl.vis.losses import NONE, Losses, Prediction, match_costs, match_on_arrival, of_matches, set_losses
 from reference_impl.vis.minvis import Association, Clips, MinVis, cosine_order
 from reference_impl.vis.pixel_decoder import Pixels
 
@@ -69,15 +61,12 @@ class ReferringTracker(Decoder):
         last: Tensor | None = None
         for identities, contents in frames:
             previous = identities if stored is None else stored
-            starts, orders = zip(
-                *(
-                    _noised(content)
-                    if last is not None and noise and torch.rand(()) < noise
-                    else _aligned(*pair, content)
-                    for *pair, content in zip(previous, identities, contents, strict=True)
-                ),
-                strict=True,
-            )
+            chance = 0.0 if last is None else noise
+            pairs = [
+                _noised(content) if chance and torch.rand(()) < chance else _aligned(before, now, content)
+                for before, now, content in zip(previous, identities, contents, strict=True)
+            ]
+            starts, orders = zip(*pairs, strict=True)
             x, order = torch.stack(starts), torch.stack(orders)
             references, outputs = self.ref_proj(contents if last is None else last), []
             for index in range(self.depth):
@@ -134,10 +123,7 @@ class Dvis(ContrastiveSegmenter):
     def track_video(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One video's last-layer outputs, class scores and mask embeddings."""
         outputs = states.new_empty(*states.shape[:2], 2 * self.size.width, dtype=torch.float32)
-        embeddings, total = (
-            torch.empty_like(states, dtype=torch.float32),
-            states.new_zeros((), dtype=torch.float32),
-        )
+        embeddings, total = (torch.empty_like(states, dtype=torch.float32), states.new_zeros((), dtype=torch.float32))
         frames = (self.tracker_inputs(frame[None]) for frame in states)
         for index, tracked in enumerate(self.tracker.follow(frames, noise=0.0)):
             outputs[index] = tracked.outputs[-1, 0]

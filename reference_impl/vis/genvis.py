@@ -67,10 +67,7 @@ class VideoQueries(Decoder):
                 x = self.layer(index, x, x + position, key, objects, position)
                 outputs.append(self.decoder_norm(x))
             entry = torch.cat([self.pre_memory_embed_k(outputs[-1]), self.pre_memory_embed_v(outputs[-1])], dim=-1)
-            state, memory = (
-                x,
-                entry[:, :, None] if memory is None else torch.cat([memory, entry[:, :, None]], dim=2),
-            )
+            state, memory = (x, entry[:, :, None] if memory is None else torch.cat([memory, entry[:, :, None]], dim=2))
             yield torch.stack(outputs)
 
 

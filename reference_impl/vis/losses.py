@@ -68,7 +68,7 @@ def match_costs(prediction: Prediction, targets: Targets, points: int, span: int
         truth[frame, slot] = _read(targets.masks[frame, slot], where[frame, None])[:, 0]
 
         def pooled(per_frame: Tensor) -> Tensor:
-            return per_frame.unflatten(0, (-1, span)).sum(1)
+            return torch.unflatten(per_frame, 0, (-1, span)).sum(1)
 
         costs = []
         labels = targets.labels.clamp(min=0)[:, None].expand(-1, prediction.logits.shape[2], -1)
@@ -167,7 +167,7 @@ def set_losses(prediction: Prediction, targets: Targets, matches: Tensor, points
     """
 
     def by_step(per_frame: Tensor) -> Tensor:
-        return per_frame.unflatten(-1, (-1, steps)).sum(-2)
+        return torch.unflatten(per_frame, -1, (-1, steps)).sum(-2)
 
     entropy, weight = class_losses(prediction.logits, targets.labels, matches)
     matched = matches[0] != NONE

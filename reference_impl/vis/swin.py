@@ -6,12 +6,7 @@ from torch import Tensor, nn
 from transformers import SwinBackbone, SwinConfig
 
 _SIZES: dict[str, dict[str, Any]] = {
-    "swin-large": {
-        "embed_dim": 192,
-        "depths": [2, 2, 18, 2],
-        "num_heads": [6, 12, 24, 48],
-        "window_size": 12,
-    },
+    "swin-large": {"embed_dim": 192, "depths": [2, 2, 18, 2], "num_heads": [6, 12, 24, 48], "window_size": 12},
     "swin-tiny": {"embed_dim": 96, "depths": [2, 2, 6, 2], "num_heads": [3, 6, 12, 24], "window_size": 7},
     "swin-nano": {"embed_dim": 16, "depths": [2, 1, 1, 1], "num_heads": [1, 2, 4, 8], "window_size": 4},
 }
@@ -24,7 +19,7 @@ class Swin(nn.Module):
         config = SwinConfig(**_SIZES[name], drop_path_rate=_DROP_PATH.get(name, 0.0))
         config.out_features = ["stage1", "stage2", "stage3", "stage4"]
         self.trunk = SwinBackbone(config)
-        self.trunk.swin.layernorm = nn.Identity()  # the classifier's norm, which no feature map passes
+        self.trunk.swin.add_module("layernorm", nn.Identity())  # the classifier's norm, which no map passes
         if recompute:
             self.trunk.activation_checkpointing_enable({"use_reentrant": False})
         self.channels: list[int] = list(self.trunk.channels)

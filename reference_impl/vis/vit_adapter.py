@@ -36,21 +36,14 @@ _SIZES = {
 
 
 def _conv_block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    ]
+    return [nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
 class _SpatialPrior(nn.Module):
     def __init__(self, stem: int, width: int) -> None:
         super().__init__()
         self.stem = nn.Sequential(
-            *_conv_block(3, stem, 2),
-            *_conv_block(stem, stem, 1),
-            *_conv_block(stem, stem, 1),
-            nn.MaxPool2d(3, 2, 1),
+            *_conv_block(3, stem, 2), *_conv_block(stem, stem, 1), *_conv_block(stem, stem, 1), nn.MaxPool2d(3, 2, 1)
         )
         self.conv2 = nn.Sequential(*_conv_block(stem, 2 * stem, 2))
         self.conv3 = nn.Sequential(*_conv_block(2 * stem, 4 * stem, 2))

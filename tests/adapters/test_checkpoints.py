@@ -181,11 +181,7 @@ def authors_keys(method, backbone, classes=40, elvis=False):
         linears += [f"pre_{kind}_embed_{part}" for kind in ("query", "memory") for part in "kv" if method == "genvis"]
         own = trio(3, 256) | merged(layer(name, 256, 256) for name in linears) | layer("class_embed", 41, 256)
         own |= merged(attention(f"enc_self_attn.{i}", "self_attn", 256) | ffn(f"enc_ffn.{i}", 256) for i in range(6))
-        own |= {
-            "query_feat.weight": (100, 256),
-            "query_embed.weight": (100, 256),
-            "fq_pos.weight": (queries, 256),
-        }
+        own |= {"query_feat.weight": (100, 256), "query_embed.weight": (100, 256), "fq_pos.weight": (queries, 256)}
         keys |= under("vita_module.", own | layer("vita_mask_features", 256, 256, 1, 1)) | {
             "vita_criterion.empty_weight": (41,)
         }

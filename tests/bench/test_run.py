@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -14,10 +12,12 @@ import torch
 import bench
 from adapters import registry
 from bench.data import lmot_s
+from bench.experiments.api import Request
 from bench.experiments.records import read_records
 from bench.media import video
+from bench.pipeline.cache import with_ancestors
 from tests.adapters.test_checkpoints import authors_keys
-from tests.support import torchrun, trees
+from tests.support import ROOT, torchrun, trees, without_pytorch
 
 SMOKE = ("--scale", "smoke")
 TABLES = ["table1", "table2", "table3", "table4", "table5", "tableS1", "tableS2", "tableS3"]
@@ -56,10 +56,9 @@ def test_every_table_then_a_repeat_that_changes_nothing(cli):
     assert not any(str(Path.cwd().parent).encode() in content for content in snapshot().values())
 
     before = snapshot()
-    program = "import sys; from bench.cli.main import main; main('run table1 table3 table5 --scale smoke'.split()); assert 'torch' not in sys.modules"
-    repeat = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert repeat.returncode == 0 or "unavailable" in repeat.stdout, repeat.stderr
-    assert "as reported by the ELVIS paper" in repeat.stdout and snapshot() == before
+    printed = without_pytorch("main('run table1 table3 --scale smoke'.split())")
+    assert "as reported by the ELVIS paper" in printed and "train:" not in cli("run", "table5", *SMOKE).err
+    assert snapshot() == before
     cli("leaderboard", "--check")
 
 
@@ -78,10 +77,7 @@ def test_compare_reuses_the_tables_stages(cli):
 
 def test_the_real_samples(cli, shared):
     tables = cli("run", "table3", "table5", "--rows", "ours", *SMOKE, "--data", shared / "data", "--json").json
-    assert [(own["data"], list(rows(own))) for own in tables] == [
-        ("davis-simulated", ["ours"]),
-        ("lol", ["ours"]),
-    ]
+    assert [(own["data"], list(rows(own))) for own in tables] == [("davis-simulated", ["ours"]), ("lol", ["ours"])]
 
 
 def test_seeds_and_overrides_never_replace_other_records(cli):
@@ -101,7 +97,7 @@ def test_seeds_and_overrides_never_replace_other_records(cli):
         (["run", "tabel1"], "Did you mean 'table1'"),
         (["run"], "Name an experiment"),
         (["compare", "--synth", "lv", "kui"], "Did you mean 'cui'"),
-        (["run", "table1", "--rows", "genvis"], "No row"),
+        (["run", "table1", "--rows", "genvis"], "Unknown row 'genvis'"),
         (["run", "table1", "--data", "absent"], "absent: no such data folder"),
         (["run", "table1", "--data", "empty"], "holds no data set"),
         (["run", "table5", "--data", "hollow"], "found no our485"),
@@ -142,12 +138,7 @@ def test_unlabelled_videos_give_a_submission_and_a_hold_out(cli):
     (table,) = cli(*command).json
     assert rows(table)["minvis-r10"]["AP"] is None and "--validation" in table["rows"][0]["unavailable"]["AP"]
     (archive,) = Path("submissions").rglob("*.zip")
-    assert {entry["video_id"] for entry in json.loads(zipfile.ZipFile(archive).read("results.json"))} == {
-        1,
-        2,
-        3,
-        4,
-    }
+    assert {entry["video_id"] for entry in json.loads(zipfile.ZipFile(archive).read("results.json"))} == {1, 2, 3, 4}
     (table,) = cli(*command, "--validation").json
     assert table["data"] == "ytvis_2019-validation" and rows(table)["minvis-r10"]["AP"] is not None
 
@@ -195,7 +186,9 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
     command += [word for change in [*cut, "crop=64", "realism_frames=2"] for word in ("--set", change)]
     assert "--weights vita-r50=FILE" in cli(*command, status=2).err
     planned = cli(*command, "--dry-run").json
-    assert ["vita-r50 (missing)"] in [own["weights"] for own in planned] and not any(own["cached"] for own in planned)
+    assert [own["label"] for own in planned if own["stage"] == "missing"] == ["vita-r50"] and not any(
+        own["cached"] for own in planned
+    )
 
     torch.manual_seed(0)
     keys = authors_keys("vita", "r50")
@@ -216,11 +209,34 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
     ] == "the authors' checkpoint vita-r50"
 
 
+def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
+    planned = cli("run", *TABLES, "ready", "--scale", "paper", "--dry-run", "--cache", "cache", "--json").json
+    gaps = " ".join(advice for own in planned if own["stage"] == "missing" for advice in own["needs"])
+    names = [
+        "ytvis_2019",
+        "coco",
+        "sdsd",
+        "did",
+        "bvi-rlv",
+        "lmot",
+        "lmot-s",
+        "real-lol-blur",
+        "vita-swinl",
+        "mask2former-vitl",
+    ]
+    assert all(repr(name) in gaps for name in names) and not Path("cache").exists()
+
+
 def test_a_checkpoint_is_rescored_without_training(cli):
     state = registry.vis_model("minvis-r10", "smoke").model.build(4).state_dict()
     torch.save({"model": state}, "theirs.pth")
     done = cli("run", "table2", "--rows", "minvis-r10", *SMOKE, "--weights", "minvis-r10=theirs.pth", "--json")
     assert done.json[0]["rows"][0]["kind"] == "rescored" and "train:" not in done.err
+    cli("run", "table2", "--rows", "minvis-r10", *SMOKE)
+    assert sorted(record.kind for record in read_records(Path("results"))) == ["rescored", "retrained"]
+    torch.save({"model": state | {"stray": torch.ones(1)}}, "theirs.pth")
+    done = cli("run", "table2", *SMOKE, "--weights", "dvis-vitn=theirs.pth", "--cache", "cold", status=2)
+    assert "does not fit" in done.err and "train:" not in done.err
 
 
 def test_two_processes_score_every_video_once(tmp_path):
@@ -277,5 +293,13 @@ def test_the_ready_model_follows_a_real_cow(cli, shared):
 
 
 def test_help_and_listing_import_nothing_heavy():
-    program = "import sys; from bench.cli.main import main; main(['--help']); main(['list']); assert not {'torch', 'numpy'} & set(sys.modules)"
-    assert "genvis-r50+elvis" in subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "genvis-r50+elvis" in without_pytorch("main(['--help'])", "main(['list'])", unused=("torch", "numpy"))
+
+
+def test_the_committed_embedded_results_are_those_of_todays_recipes():
+    """A change to a recipe, a stage or the embedded data changes keys, and then the results must be made again."""
+    records = [own for own in read_records(ROOT / "results") if own.data.startswith("scenes") and own.seeds == [0]]
+    names = sorted({record.table for record in records} - {"compare"})
+    assert {"table1", "table3", "table5"} <= set(names)
+    declared = {stage.key for stage in with_ancestors(Request(names, (), 1, {}).stages())}
+    assert {step.key for own in records if own.table != "compare" for step in own.stages} <= declared

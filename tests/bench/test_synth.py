@@ -17,14 +17,7 @@ from tests.support.trees import picture, save
 
 CLIP = np.stack([picture(k, size=(45, 63)) for k in range(5)])
 TIMES = [Fraction(k, 1000) for k in (0, 33, 80, 100, 400)]
-UNCHANGED = {
-    "exposure": 0,
-    "shot_gain": 0,
-    "read_sigma": 0,
-    "quant_range": 0,
-    "band_sigma": 0,
-    "band_axis": "rows",
-}
+UNCHANGED = {"exposure": 0, "shot_gain": 0, "read_sigma": 0, "quant_range": 0, "band_sigma": 0, "band_axis": "rows"}
 UNCHANGED |= {"blur_sigma_x": 0, "blur_sigma_y": 0, "blur_angle": 0}
 
 
@@ -70,8 +63,7 @@ def test_uneven_frame_times_survive(inputs, cli):
 
 
 @pytest.mark.parametrize(
-    ("pixel_format", "full_range", "space"),
-    [("yuv420p", False, 1), ("yuv420p10le", False, 1), ("yuv444p", True, 6)],
+    ("pixel_format", "full_range", "space"), [("yuv420p", False, 1), ("yuv420p10le", False, 1), ("yuv444p", True, 6)]
 )
 def test_colour_and_rotation_of_ordinary_video(pixel_format, full_range, space):
     frame = np.zeros((32, 64, 3), np.uint8) + np.array([30, 120, 200], np.uint8)
@@ -80,10 +72,7 @@ def test_colour_and_rotation_of_ordinary_video(pixel_format, full_range, space):
         stream = container.add_stream("libx264", 25, options={"qp": "0"}, width=64, height=32, pix_fmt=pixel_format)
         stream.codec_context.colorspace, stream.codec_context.color_range = space, 1 + full_range
         stream.set_display_rotation(90)
-        conversion = {
-            "dst_colorspace": "ITU709" if space == 1 else "ITU601",
-            "dst_color_range": 1 + full_range,
-        }
+        conversion = {"dst_colorspace": "ITU709" if space == 1 else "ITU601", "dst_color_range": 1 + full_range}
         container.mux(
             stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24").reformat(format=pixel_format, **conversion))
         )

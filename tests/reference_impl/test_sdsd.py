@@ -49,11 +49,7 @@ def test_one_frame_stands_for_five_copies():
 
 
 def test_loss_is_the_authors_formula():
-    network, clips, truth = (
-        SdsdNet(8, 2, 1, 1, 4),
-        torch.rand(2, 5, 3, 16, 16) / 5 + 0.2,
-        torch.rand(2, 3, 16, 16),
-    )
+    network, clips, truth = (SdsdNet(8, 2, 1, 1, 4), torch.rand(2, 5, 3, 16, 16) / 5 + 0.2, torch.rand(2, 3, 16, 16))
     x = clips[:, 2]
     first, second = network(clips), network(2 * clips - clips.mean((3, 4), keepdim=True))
 

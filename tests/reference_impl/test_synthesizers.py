@@ -1,9 +1,5 @@
 """Each synthesizer against a slow, literal version of its definition."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,16 +11,10 @@ import bench
 from adapters import registry
 from bench.banks import default_bank
 from reference_impl.synth import lv, noise
+from tests.support import without_pytorch
 from tests.support.trees import picture
 
-QUIET = {
-    "exposure": 0,
-    "shot_gain": 0,
-    "read_sigma": 0,
-    "quant_range": 0,
-    "band_sigma": 0,
-    "band_axis": "rows",
-}
+QUIET = {"exposure": 0, "shot_gain": 0, "read_sigma": 0, "quant_range": 0, "band_sigma": 0, "band_axis": "rows"}
 SHARP = {"blur_sigma_x": 0, "blur_sigma_y": 0, "blur_angle": 0}
 
 
@@ -66,11 +56,7 @@ def literal_cui(frames, p, rng):
     assert p["camera"] == 2
     camera = np.array([[0.838, -0.263, -0.0639], [-0.2887, 1.0725, 0.2496], [-0.0627, 0.1427, 0.5438]])
     to_xyz = np.array(
-        [
-            [0.4124564, 0.3575761, 0.1804375],
-            [0.2126729, 0.7151522, 0.072175],
-            [0.0193339, 0.119192, 0.9503041],
-        ]
+        [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.072175], [0.0193339, 0.119192, 0.9503041]]
     )
     product = camera @ to_xyz
     matrix = np.array([[product[i, j] / product[j].sum() for j in range(3)] for i in range(3)])
@@ -190,12 +176,7 @@ def test_photon_counts_follow_poisson(mean):
 )
 def test_blur_is_within_a_level_of_the_exact_kernel(sigma_x, sigma_y, angle, exposure, height, width):
     frame = np.random.default_rng(height).integers(0, 256, (height, width, 3), np.uint8)
-    profile = QUIET | {
-        "exposure": exposure,
-        "blur_sigma_x": sigma_x,
-        "blur_sigma_y": sigma_y,
-        "blur_angle": angle,
-    }
+    profile = QUIET | {"exposure": exposure, "blur_sigma_x": sigma_x, "blur_sigma_y": sigma_y, "blur_angle": angle}
     errors = abs(bench.darken(frame, profile=profile) - literal_blur(frame * 2**exposure, profile))
     assert errors.max() <= 1  # half a level of rounding, and at most half from the dropped terms
     assert errors.size < 1000 or errors.mean() < 0.27  # rounding alone gives 0.25
@@ -228,14 +209,11 @@ def test_pixels_follow_from_the_seed_however_the_clip_is_cut(name):
 
 def test_any_number_of_threads_gives_the_same_pixels_without_pytorch():
     program = (
-        "import sys, hashlib, numpy, bench; clip = numpy.random.default_rng(0).integers(0, 256, (5, 360, 640, 3), 'uint8');"
-        "print([hashlib.md5(bench.darken(clip, n, seed=3)).hexdigest() for n in ('lv', 'cui', 'lin', 'ours')], 'torch' in sys.modules)"
+        "import hashlib, numpy",
+        "clip = numpy.random.default_rng(0).integers(0, 256, (5, 360, 640, 3), 'uint8')",
+        "print([hashlib.md5(bench.darken(clip, name, seed=3)).hexdigest() for name in ('lv', 'cui', 'lin', 'ours')])",
     )
-    one, five = (
-        subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"NUMBA_NUM_THREADS": n})
-        for n in "15"
-    )
-    assert one == five and one.strip().endswith(b"False")
+    assert without_pytorch(*program, NUMBA_NUM_THREADS="1") == without_pytorch(*program, NUMBA_NUM_THREADS="5")
 
 
 def test_random_draws_keep_to_their_published_ranges():
@@ -277,10 +255,7 @@ def test_a_source_is_drawn_first_and_its_blur_shrinks_with_the_frames():
 
 
 def test_parametric_responses_have_the_median_of_the_measured_ones(shared):
-    measured, light = (
-        loadmat(shared / "data/dorf/201_CRF_data.mat"),
-        np.array([0.005, 0.02, 0.1, 0.3, 0.5, 0.8]),
-    )
+    measured, light = (loadmat(shared / "data/dorf/201_CRF_data.mat"), np.array([0.005, 0.02, 0.1, 0.3, 0.5, 0.8]))
     real = [np.interp(light, x, y) for x, y in zip(measured["I"], measured["B"], strict=True)]
     rng = np.random.default_rng(0)
     ours = [

@@ -75,11 +75,7 @@ def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
         "categories": [{"id": 0}, {"id": 1}],
     }
     truth["annotations"] = [
-        {
-            "video_id": k,
-            "category_id": k,
-            "segmentations": [compressed(mask) for mask in clips[k].masks[:, slot]],
-        }
+        {"video_id": k, "category_id": k, "segmentations": [compressed(mask) for mask in clips[k].masks[:, slot]]}
         for k in (0, 1)
         for slot in (0, 1)
     ]

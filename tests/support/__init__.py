@@ -27,3 +27,10 @@ def torchrun(*arguments):
     return subprocess.run(
         [*launcher, *arguments], env=environment, check=True, stdout=subprocess.PIPE, timeout=300
     ).stdout
+
+
+def without_pytorch(*statements, unused=("torch",), **variables):
+    """What the statements print in a new interpreter, in which they must not import those modules."""
+    check = f"assert not sys.modules.keys() & {set(unused)}"
+    program = "\n".join(["import sys, bench", "from bench.cli.main import main", *statements, check])
+    return subprocess.check_output([sys.executable, "-c", program], env=os.environ | variables, text=True)

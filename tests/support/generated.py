@@ -2,7 +2,6 @@
 
 import json
 
-import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
@@ -25,49 +24,32 @@ def listed(mask):
     return {"size": list(mask.shape), "counts": [0] * int(flat[0]) + counts}
 
 
-def _ellipses(shape, size, frames):
-    """Drawn transposed, which is the order that run lengths read."""
-    for frame in range(frames):
-        x, y, a, b, angle, dx, dy = shape
-        mask = np.zeros(size[::-1], np.uint8)
-        cv2.ellipse(
-            mask,
-            (int(y + dy * frame), int(x + dx * frame)),
-            (max(int(a), 1), max(int(b), 1)),
-            angle,
-            0,
-            360,
-            1,
-            -1,
-        )
-        yield mask.T
+def _blob(rng, shape, size, frame):
+    """The run lengths of a slanted ellipse with a rough edge, or None where it has left the frame."""
+    x, y, across, down, slant, dx, dy = shape
+    offsets = np.arange(size[1]) - x - dx * frame
+    columns = np.flatnonzero(abs(offsets) < across)
+    half = down * np.sqrt(1 - (offsets[columns] / across) ** 2) + rng.normal(0, 0.7, len(columns))
+    spans = np.clip(y + dy * frame + slant * offsets[columns] + [-half, half], 0, size[0] - 1).astype(int)
+    edges = (spans + columns * size[0])[:, spans[1] > spans[0]].T.ravel()
+    return np.diff(edges, prepend=0, append=size[0] * size[1]).tolist() if edges.size else None
 
 
 def track_files(rng, videos, frames, size, objects, predictions, classes=3, radius=(0.05, 0.35), ties=False):
     """`objects` is the range of the number of tracks in a video."""
-    truth = {
-        "videos": [],
-        "annotations": [],
-        "categories": [{"id": k + 1, "name": f"c{k}"} for k in range(classes)],
-    }
+    truth = {"videos": [], "annotations": [], "categories": [{"id": k + 1, "name": f"c{k}"} for k in range(classes)]}
     results = []
 
     def draw():
-        radii = rng.uniform(*radius, 2) * size[0]
-        return np.array(
-            [
-                *rng.uniform(0.1, 0.9, 2) * size[::-1],
-                *radii,
-                rng.uniform(0, 180),
-                *rng.normal(0, 0.002, 2) * size[1],
-            ]
-        )
+        radii, drift = rng.uniform(*radius, 2) * size[0], rng.normal(0, 0.002, 2) * size[1]
+        return np.array([*rng.uniform(0.1, 0.9, 2) * size[::-1], *radii, rng.uniform(-0.5, 0.5), *drift])
 
-    def track(shape, encode):
-        masks = [mask if mask.any() and rng.random() > 0.1 else None for mask in _ellipses(shape, size, frames)]
-        return [None if mask is None else encode(mask) for mask in masks], [
-            None if mask is None else cv2.countNonZero(mask.T) for mask in masks
-        ]
+    def track(shape):
+        runs = [_blob(rng, shape, size, frame) if rng.random() > 0.1 else None for frame in range(frames)]
+        return [counts and {"size": list(size), "counts": counts} for counts in runs]
+
+    def packed(mask):
+        return mask and mask | {"counts": coco_mask.frPyObjects(mask, *size)["counts"].decode()}
 
     for video in range(1, videos + 1):
         names = [f"v{video}/{frame:05d}.jpg" for frame in range(frames)]
@@ -76,14 +58,9 @@ def track_files(rng, videos, frames, size, objects, predictions, classes=3, radi
         )
         shapes = [(draw(), int(rng.integers(classes)) + 1) for _ in range(rng.integers(objects[0], objects[1] + 1))]
         for shape, label in shapes:
-            masks, areas = track(shape, listed)
-            entry = {
-                "video_id": video,
-                "category_id": label,
-                "iscrowd": 0,
-                "segmentations": masks,
-                "areas": areas,
-            }
+            masks = track(shape)
+            areas = [mask and sum(mask["counts"][1::2]) for mask in masks]
+            entry = {"video_id": video, "category_id": label, "iscrowd": 0, "segmentations": masks, "areas": areas}
             truth["annotations"].append(
                 entry | {"id": len(truth["annotations"]) + 1, "height": size[0], "width": size[1]}
             )
@@ -97,7 +74,7 @@ def track_files(rng, videos, frames, size, objects, predictions, classes=3, radi
                     "video_id": video,
                     "category_id": label,
                     "score": score,
-                    "segmentations": track(shape, compressed)[0],
+                    "segmentations": list(map(packed, track(shape))),
                 }
             )
     return truth, results

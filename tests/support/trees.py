@@ -35,11 +35,7 @@ def box_mask(frame, size=SIZE):
 
 
 def youtube_vis(
-    root,
-    files=("train.json", "valid.json"),
-    folders=("train/JPEGImages", "valid/JPEGImages"),
-    labelled=True,
-    videos=3,
+    root, files=("train.json", "valid.json"), folders=("train/JPEGImages", "valid/JPEGImages"), labelled=True, videos=3
 ):
     for split, (file, folder) in enumerate(zip(files, folders, strict=True)):
         document = {
@@ -76,13 +72,7 @@ def coco(root):
     annotations = [
         {"id": 0, "image_id": 0, "category_id": 3, "segmentation": square, "iscrowd": 0},
         {"id": 1, "image_id": 0, "category_id": 1, "segmentation": listed(box_mask(0)), "iscrowd": 1},
-        {
-            "id": 2,
-            "image_id": 1,
-            "category_id": 74,
-            "segmentation": square,
-            "iscrowd": 0,
-        },  # the computer mouse
+        {"id": 2, "image_id": 1, "category_id": 74, "segmentation": square, "iscrowd": 0},  # the computer mouse
         {"id": 3, "image_id": 2, "category_id": 2, "segmentation": square, "iscrowd": 0},
     ]
     categories = [{"id": k, "name": name} for k, name in ((1, "person"), (2, "bicycle"), (3, "car"), (74, "mouse"))]

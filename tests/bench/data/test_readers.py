@@ -59,15 +59,11 @@ def test_youtube_vis_prefers_labels_and_names_what_is_missing(tmp_path):
 
 def test_coco_maps_classes_by_id_and_drops_crowds(tmp_path):
     trees.coco(tmp_path)
-    assert [[track.category_id for track in still.tracks] for still in coco.read_stills(tmp_path).videos] == [
-        [6],
-        [21],
-    ]
+    assert [[track.category_id for track in still.tracks] for still in coco.read_stills(tmp_path).videos] == [[6], [21]]
 
 
 @pytest.mark.parametrize(
-    "listing",
-    ["bear\r\n\r\n", "\ufeffBear", "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png \n"],
+    "listing", ["bear\r\n\r\n", "\ufeffBear", "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png \n"]
 )
 def test_davis_with_several_objects(tmp_path, listing):
     home, labels = tmp_path / "DAVIS", box_mask(0) * 2
@@ -160,10 +156,7 @@ def test_lmot_s(tmp_path, merged):
     assert len(calls) == 5 and min(calls) > 100  # the first clip was not done again, and SAM saw the bright frames
 
     first, second = youtube_vis.read_split(tmp_path / "lmot-s", "valid").videos
-    assert [track.category_id for track in first.tracks] == [
-        6,
-        29,
-    ]  # no bicycle, and no box outside the frame
+    assert [track.category_id for track in first.tracks] == [6, 29]  # no bicycle, and no box outside the frame
     assert (masks.decode(second.tracks[0].segmentations[0], SIZE) == box_mask(4)).all()
     assert first.footage.read([0])[0].max() == 250 // 8
     assert "model-labelled" in json.loads((tmp_path / "lmot-s/valid.json").read_text())["info"]["labels"]
@@ -188,12 +181,7 @@ def test_lmot_s_is_reduced_to_720p_with_its_boxes(tmp_path):
 
 
 def test_data_check_finds_gaps_faults_and_overlap(tmp_path, cli):
-    for split, name, key in (
-        ("our485", "1", "a"),
-        ("our485", "2", "b"),
-        ("eval15", "7", "c"),
-        ("eval15", "8", "a"),
-    ):
+    for split, name, key in (("our485", "1", "a"), ("our485", "2", "b"), ("eval15", "7", "c"), ("eval15", "8", "a")):
         save(tmp_path / f"data/LOL/{split}/high/{name}.png", picture(key) // (1 + int(name) // 7))
         save(tmp_path / f"data/LOL/{split}/low/{name}.png", picture(key) // 9)
     trees.youtube_vis(tmp_path / "data/ytvis_2019", labelled=False)

@@ -11,9 +11,12 @@ from adapters import registry
 from adapters.phases import Phase
 from adapters.windows import enhanced_frames, window
 from bench.data import camera, masks, scenes, youtube_vis
+from bench.data.selection import held_out
 from bench.experiments.api import Request
-from bench.pipeline import clips, profiles, sources, vis
+from bench.pipeline import clips, profiles, vis
 from bench.pipeline.cache import with_ancestors
+from bench.pipeline.dark_data import camera_footage
+from bench.pipeline.labelled_data import vis_data
 from bench.pipeline.setup import make_setup
 from tests.support import trees
 
@@ -24,16 +27,10 @@ def stages(*tables, **options):
 
 def test_rows_see_the_same_clips_and_differ_only_in_their_darkening():
     setup = make_setup("smoke")
-    videos, phase = (
-        sources.vis_data(setup).train.value,
-        registry.vis_model("genvis-r10", "smoke").steps[-1].phase,
-    )
+    videos, phase = (vis_data(setup).train.value, registry.vis_model("genvis-r10", "smoke").steps[-1].phase)
     ways = [
         None,
-        *(
-            profiles.darkening(setup, name, sources.camera_footage(setup), shrunk=True)
-            for name in ("lv", "ours-random")
-        ),
+        *(profiles.darkening(setup, name, camera_footage(setup), shrunk=True) for name in ("lv", "ours-random")),
     ]
     for index in (7, 0, 3):
         clean, first, second = (vis.samples(videos, None, phase, way, seed=1)(index) for way in ways)
@@ -72,9 +69,9 @@ def test_the_test_set_does_not_follow_the_seed():
 
 def test_validation_splits_the_training_scenes_and_never_a_scene_from_its_second_take():
     names = [f"pair{k}{take}" for k in range(20) for take in ("", "_2")]
-    train, held = sources.held_out(names, str)
+    train, held = held_out(names, str)
     assert len(held) == 10 and not {name.removesuffix("_2") for name in held} & set(train)
-    assert set(sources.held_out(names[::-1], str).test) == set(held)
+    assert set(held_out(names[::-1], str).test) == set(held)
 
 
 @pytest.mark.parametrize(("model", "still"), [("genvis-r50", False), ("dvis-r50", True), ("minvis-r50", False)])

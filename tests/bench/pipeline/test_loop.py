@@ -66,6 +66,13 @@ def test_a_loss_that_is_not_finite_stops_the_training():
         trained(Line(), sample=lambda index: float("nan") if index == 9 else 1.0)
 
 
+def test_the_workers_that_feed_a_gpu_give_the_same_batches():
+    def batches(device):
+        return [batch.samples for batch in loop._batches(lambda index: index**2, PHASE, 2, torch.device(device))]
+
+    assert batches("cuda") == batches("cpu") == [[k**2 for k in range(start, start + 4)] for start in (8, 12, 16, 20)]
+
+
 def test_schedules():
     genvis, sdsd = (
         registry.vis_model("genvis-r50", "paper").steps[0].phase,

@@ -77,11 +77,7 @@ def test_text_stays_text(capsys):
     grid = measured_grid([own])
     cell = [token for token in MarkdownIt().enable("table").parse(to_markdown(grid)) if token.type == "inline"][4]
     assert [(child.type, child.content) for child in cell.children] == [("text", AWKWARD)]
-    assert list(csv.reader(io.StringIO(to_csv([grid]))))[1][1:4] == [
-        f"'{AWKWARD}",
-        "PSNR",
-        repr(own.metrics["PSNR"]),
-    ]
+    assert list(csv.reader(io.StringIO(to_csv([grid]))))[1][1:4] == [f"'{AWKWARD}", "PSNR", repr(own.metrics["PSNR"])]
     assert r"=a\textbar{}b \textless{}script\textgreater{} 50\%\_x {*}{[}y{]}(z){*} \textbackslash{} \&" in to_latex(
         grid
     )
@@ -98,10 +94,7 @@ def test_leaderboards_follow_the_records(cli):
     cli("leaderboard")
     cli("leaderboard", "--check")
     write_record(Path("results"), record("lv", [0], comparison="0ther000", scale="smoke"))
-    assert cli("leaderboard", "--json").json["written"] == [
-        "leaderboards/README.md",
-        "leaderboards/table5.md",
-    ]
+    assert cli("leaderboard", "--json").json["written"] == ["leaderboards/README.md", "leaderboards/table5.md"]
     page = Path("leaderboards/table5.md").read_text()
     assert page.count("measured on") == 2 and page.count("as reported by") == 2
 

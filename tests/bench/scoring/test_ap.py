@@ -12,15 +12,7 @@ from bench.scoring import ap, boxes
 from tests.support import peers
 from tests.support.generated import box_files, compressed, dump, listed, track_files
 
-VIS_CASES = [
-    "plain",
-    "crowd",
-    "polygons",
-    "tied-scores",
-    "single-frame",
-    "uncompressed-runs",
-    "over-100-guesses",
-]
+VIS_CASES = ["plain", "crowd", "polygons", "tied-scores", "single-frame", "uncompressed-runs", "over-100-guesses"]
 VIS_CASES += ["class-without-truth", "empty-masks-for-absent", "bdd100k-driving"]
 NOD = "data/nod/annotations/Sony_RX100m7/NOD_Sony_RX100m7_test_extreme_nonextreme.json"
 seeds = st.integers(0, 10**6)
@@ -68,6 +60,8 @@ def test_boxes_agree_with_pycocotools(tmp_path_factory, seed, coarse, prediction
 def test_tracks_agree_with_trackeval(tmp_path_factory, seed, objects):
     folder = tmp_path_factory.mktemp("tracks")
     truth, results = track_files(np.random.default_rng(seed), 5, 4, (40, 56), objects, 8, classes=1)
+    # trackeval numbers predictions from 0 and takes 0 for "unmatched", so the first must match nothing.
+    results[0]["segmentations"] = [None] * 4
     files = map(dump, peers.trackeval_paths(folder), (truth, results))
     assert_same(bench.score_vis(*files), peers.trackeval_scores(folder))
 
@@ -79,19 +73,10 @@ def test_overlaps_of_ragged_masks_are_those_of_their_pixels(tmp_path_factory, se
     folder, rng = tmp_path_factory.mktemp("masks"), np.random.default_rng(seed)
     masks = rng.random((12, 2, 9, 7)) < rng.choice([0, 0.03, 0.5, 1], (12, 2, 1, 1))
     entries = [
-        {
-            "video_id": 1,
-            "category_id": 1,
-            "score": 1,
-            "segmentations": [(listed, compressed)[k % 2](m) for m in own],
-        }
+        {"video_id": 1, "category_id": 1, "score": 1, "segmentations": [(listed, compressed)[k % 2](m) for m in own]}
         for k, own in enumerate(masks)
     ]
-    truth = {
-        "videos": [{"id": 1, "height": 9, "width": 7}],
-        "categories": [{"id": 1}],
-        "annotations": entries[:6],
-    }
+    truth = {"videos": [{"id": 1, "height": 9, "width": 7}], "categories": [{"id": 1}], "annotations": entries[:6]}
     problem, _ = tracks.read_problem(
         tracks.read_truth(dump(folder / "gt.json", truth)), dump(folder / "results.json", entries[6:])
     )
@@ -105,7 +90,7 @@ def test_each_left_out_score_is_the_score_without_that_group(tmp_path, images):
     problem = boxes.read_problem(
         boxes.read_truth(dump(tmp_path / "gt.json", truth)), dump(tmp_path / "results.json", results)
     )
-    scores = ap.evaluate(problem, ap.rank(problem.guesses, 100, None), 100).scores
+    scores = ap.evaluate(problem, ap.rank(problem)).scores
     for group in (0, 3, 6):
         kept = [
             [entry for entry in entries if (entry["image_id"] - 1) % 100 != group]
@@ -123,10 +108,7 @@ def test_each_left_out_score_is_the_score_without_that_group(tmp_path, images):
 def test_cap_and_keep_drop_the_lowest_scores(tmp_path):
     truth, results = box_files(np.random.default_rng(0), 6, (3, 6), 20)
     gt, everything = dump(tmp_path / "gt.json", truth), dump(tmp_path / "all.json", results)
-    for option, key in (
-        ("keep", lambda e: e["image_id"]),
-        ("cap", lambda e: (e["image_id"], e["category_id"])),
-    ):
+    for option, key in (("keep", lambda e: e["image_id"]), ("cap", lambda e: (e["image_id"], e["category_id"]))):
         best = [
             entry
             for entry in results

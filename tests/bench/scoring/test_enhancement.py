@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -13,6 +11,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import bench
 from adapters.weights import VGG16, WeightsUnavailable, hub_tensors
 from bench.scoring import fidelity, networks
+from tests.support import without_pytorch
 from tests.support.trees import litter, picture, save
 
 PLAIN = ["psnr", "ssim"]
@@ -98,15 +97,9 @@ def test_grey_and_rotated_jpeg(tmp_path):
     [
         (lambda b: (b / "10.png").unlink(), r"3 against 2.*only in .*a: 10"),
         (lambda b: (b / "2.png").rename(b / "3.png"), r"only in .*a: 2; only in .*b: 3"),
-        (
-            lambda b: save(b / "11.png", picture(0, size=(40, 64))),
-            r"11\.png is 64x40, but its reference .* is 64x48",
-        ),
+        (lambda b: save(b / "11.png", picture(0, size=(40, 64))), r"11\.png is 64x40, but its reference .* is 64x48"),
         (lambda b: save(b / "11.jpg", picture(0)), "have the same name"),
-        (
-            lambda b: (b / "2.png").write_bytes((b / "2.png").read_bytes()[:900]),
-            r"2\.png: not a readable image",
-        ),
+        (lambda b: (b / "2.png").write_bytes((b / "2.png").read_bytes()[:900]), r"2\.png: not a readable image"),
     ],
 )
 def test_unmatched_frames_are_named(folders, spoil, message):
@@ -116,8 +109,8 @@ def test_unmatched_frames_are_named(folders, spoil, message):
 
 
 def test_identical_images_give_valid_json_without_pytorch(folders):
-    program = "import sys; from bench.cli.main import main; main('score enhance a a --metrics psnr ssim --json'.split()); assert 'torch' not in sys.modules"
-    report = json.loads(subprocess.check_output([sys.executable, "-c", program]), parse_constant=pytest.fail)
+    printed = without_pytorch("main('score enhance a a --metrics psnr ssim --json'.split())")
+    report = json.loads(printed, parse_constant=pytest.fail)
     assert (report["PSNR"], report["SSIM"]) == pytest.approx((100, 1))
 
 

@@ -13,12 +13,7 @@ def track(columns, label=1, score=0.5, rows=10):
     masks = np.zeros((4, 20, 60), bool)
     for mask, column in zip(masks, columns, strict=True):
         mask[:rows, column : column + 10] = True
-    return {
-        "video_id": 1,
-        "category_id": label,
-        "score": score,
-        "segmentations": list(map(compressed, masks)),
-    }
+    return {"video_id": 1, "category_id": label, "score": score, "segmentations": list(map(compressed, masks))}
 
 
 LEFT, RIGHT = [0] * 4, [20] * 4
@@ -47,11 +42,7 @@ def test_one_mistake_is_charged_to_its_kind(kind, tmp_path, cli):
 
 
 def test_the_plot_is_drawn_and_overwrites_nothing(tmp_path, cli):
-    truth = {
-        "videos": [{"id": 1, "height": 20, "width": 60}],
-        "categories": [{"id": 1}],
-        "annotations": [track(LEFT)],
-    }
+    truth = {"videos": [{"id": 1, "height": 20, "width": 60}], "categories": [{"id": 1}], "annotations": [track(LEFT)]}
     command = (
         "score",
         "vis",

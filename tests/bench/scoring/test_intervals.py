@@ -17,7 +17,7 @@ def two_models(rng, videos, classes):
     )
     truths = ap.Truths(unit, label, np.full(len(unit), 100.0), np.zeros(len(unit), bool), {})
     guess_unit = np.repeat(unit, 2)  # each object gets one good guess and one stray
-    offset, first_truth = ap.pairs_of(unit, guess_unit, videos)
+    offset, first_truth = pairs = ap.pairs_of(unit, guess_unit, videos)
     for skill in (0.66, 0.70):
         quality = np.column_stack(
             [np.clip(skill + ease + rng.normal(0, 0.05, len(unit)), 0, 1), np.zeros(len(unit))]
@@ -25,13 +25,12 @@ def two_models(rng, videos, classes):
         overlaps = np.zeros(offset[-1])
         overlaps[offset[:-1] + np.repeat(np.arange(len(unit)), 2) - first_truth] = quality
         guesses = ap.Guesses(
-            guess_unit,
-            np.repeat(label, 2),
-            np.full(len(quality), 100.0),
-            quality + rng.normal(0, 0.25, len(quality)),
+            guess_unit, np.repeat(label, 2), np.full(len(quality), 100.0), quality + rng.normal(0, 0.25, len(quality))
         )
-        problem = ap.Problem(videos, [str(k) for k in range(classes)], truths, guesses, overlaps, (32.0**2, 96.0**2))
-        yield ap.evaluate(problem, ap.rank(guesses, 100, None), 100).scores
+        problem = ap.Problem(
+            videos, [str(k) for k in range(classes)], truths, guesses, pairs, overlaps, (32.0**2, 96.0**2)
+        )
+        yield ap.evaluate(problem, ap.rank(problem)).scores
 
 
 def coverage(videos, classes, trials=600):

@@ -3,13 +3,12 @@
 import copy
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import bench
+from tests.support import without_pytorch
 from tests.support.generated import box_files, dump, track_files
 
 UNIT = {"vis": "video", "det": "image"}
@@ -18,12 +17,7 @@ UNIT = {"vis": "video", "det": "image"}
 class Files:
     def __init__(self, task, folder):
         rng = np.random.default_rng(0)
-        self.task, self.unit, self.gt, self.found = (
-            task,
-            UNIT[task],
-            folder / "gt.json",
-            folder / "results.json",
-        )
+        self.task, self.unit, self.gt, self.found = (task, UNIT[task], folder / "gt.json", folder / "results.json")
         made = (
             track_files(rng, 4, 3, (300, 400), (1, 3), 6, ties=True)
             if task == "vis"
@@ -222,5 +216,5 @@ def test_other_things_than_json(files, cli, content, cause):
 
 
 def test_scoring_does_not_import_pytorch(files):
-    program = f"import sys, bench; bench.score_{files.task}('gt.json', 'results.json', errors=True); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", program], check=True)
+    printed = without_pytorch(f"print(bench.score_{files.task}('gt.json', 'results.json', errors=True)['AP'])")
+    assert float(printed) == files.score()["AP"]

@@ -1,0 +1,98 @@
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+from skimage.metrics import structural_similarity
+
+import bench
+from bench.scoring.fidelity import ssim
+from tests.support import peers
+from tests.support.generated import box_files, dump, track_files
+
+BENCH = Path(sys.executable).with_name("bench")
+
+
+@cache
+def generated(name):
+    rng = np.random.default_rng(0)
+    if name == "coco":
+        return box_files(rng, 5000, (0, 15), 100, classes=80)
+    if name == "youtube-vis":
+        return track_files(rng, 302, 27, (720, 1280), (1, 3), 10, classes=40)
+    return track_files(rng, 24, 60, (720, 1280), (31, 31), 100, classes=4, radius=(0.02, 0.1))
+
+
+def written(name, copies=1):
+    truth, results = generated(name)
+    unit = "image" if name == "coco" else "video"
+    count = len(truth[f"{unit}s"])
+
+    def repeated(entries, key):
+        return [entry | {key: entry[key] + copy * count} for copy in range(copies) for entry in entries]
+
+    truth = truth | {
+        f"{unit}s": repeated(truth[f"{unit}s"], "id"),
+        "annotations": repeated(truth["annotations"], f"{unit}_id"),
+    }
+    return list(map(dump, peers.trackeval_paths(Path(str(copies))), (truth, repeated(results, f"{unit}_id"))))
+
+
+@pytest.mark.parametrize(("name", "target"), [("youtube-vis", 8), ("crowded", 10)])
+def test_tracks_as_a_whole_process(name, target, race):
+    files = written(name)
+    race(
+        lambda: subprocess.run([BENCH, "score", "vis", *files], check=True, capture_output=True),
+        {
+            "trackeval": lambda: subprocess.run(
+                [sys.executable, "-P", peers.__file__, "1"], check=True, capture_output=True
+            )
+        },
+        target,
+    )
+
+
+def test_boxes_in_process(race):
+    import hotcoco
+
+    files = written("coco")
+    race(
+        lambda: bench.score_det(*files),
+        {
+            "pycocotools": lambda: peers.pycocotools_scores(*files),
+            "hotcoco": lambda: peers.coco_api(hotcoco.COCO, hotcoco.COCOeval, *files),
+        },
+        target=20,
+    )
+
+
+def noisy_pair(width, height):
+    first = cv2.resize(data.astronaut(), (width, height))
+    return first, np.clip(first + np.random.default_rng(0).normal(0, 12, first.shape), 0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (4048, 2277)], ids=["720p", "ten times the pixels"])
+def test_ssim(size, race):
+    pair, settings = (
+        noisy_pair(*size),
+        {"channel_axis": 2, "gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False},
+    )
+    assert ssim(*pair) == pytest.approx(structural_similarity(*pair, **settings), abs=1e-5)
+    race(
+        lambda: ssim(*pair),
+        {"scikit-image": lambda: structural_similarity(*pair, **settings)},
+        target=10,
+        peer_rounds=2,
+    )
+
+
+@pytest.mark.parametrize("name", ["youtube-vis", "crowded", "coco"])
+def test_ten_times_the_input(name, process, note):
+    task = "det" if name == "coco" else "vis"
+    usual, large = (process(BENCH, "score", task, *written(name, copies)) for copies in (1, 10))
+    note(f"{usual.seconds:.2f} s and {usual.mib:.0f} MiB grow to {large.seconds:.2f} s and {large.mib:.0f} MiB")
+    assert large.seconds <= 10 * usual.seconds and large.mib <= 10 * usual.mib
