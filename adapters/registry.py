@@ -59,23 +59,12 @@ def vis_models(scale: str) -> dict[str, Entry]:
     }
 
 
-OTHER_CHECKPOINTS = (
-    "fid",
-    "vdpnet",
-    "sdsd-indoor",
-    "sdsd-outdoor",
-    "sdsd-static-indoor",
-    "sdsd-static-outdoor",
-    "did",
-    "lol",
-)
-
-
-def start_checkpoints(scale: str) -> list[str]:
-    """The names of the authors' files that are not themselves a row."""
+def checkpoint_names(scale: str) -> list[str]:
+    """What a file of weights from elsewhere may stand for. SDSD-Net's is named for its data set."""
     cnn, swin, vit = BACKBONES[scale]
     starts = [f"mask2former-{cnn}", f"mask2former-{vit}", f"vita-{cnn}", f"vita-{swin}"] if scale == "paper" else []
-    return [*starts, f"genvis-{cnn}-clean"]
+    paired = ["sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol"]
+    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", *paired, "fid"]
 
 
 def split_vis_name(name: str) -> tuple[Any, str, bool]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from adapters import weights
 from adapters.protocols import Frame
+from adapters.tensors import best_device
 
 Segment = Callable[[Frame, NDArray[np.float64]], NDArray[np.bool_]]
 
@@ -22,7 +23,7 @@ def box_segmenter(model: str, device: str | None) -> Segment:
 
     weights.quiet_transformers()
     folder = Path(model) if Path(model).is_dir() else weights.hub_folder(model)
-    place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    place = best_device(device)
     processor: Any = SamProcessor.from_pretrained(folder)
     network: Any = SamModel.from_pretrained(folder)
     network.to(place).eval()

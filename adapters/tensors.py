@@ -1,4 +1,4 @@
-"""Arrays to tensors, on the device of the module that will read them."""
+"""Devices, and arrays as tensors on the device of the module that will read them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,31 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from adapters.errors import InputError
 from adapters.protocols import Clip
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
     from torch.nn import Module
+
+
+def check_device(name: str | None) -> None:
+    if name in (None, "cpu"):  # nothing to check, so PyTorch need not be imported
+        return
+    import torch
+
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def best_device(name: str | None) -> torch.device:
+    import torch
+
+    check_device(name)
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def floats(array: NDArray[Any], module: Module) -> Tensor:

@@ -197,27 +197,18 @@ class Cache:
                 unavailable = error
             finally:
                 self._alone = was_alone
-            if unavailable := self._as_main_says(
-                lambda: unavailable
-            ):  # a row goes on without that metric, on every process
+            # Every process must hear of it, since a row goes on without that metric.
+            if unavailable := self._as_main_says(lambda: unavailable):
                 raise unavailable
 
-            def store() -> bool:
-                here, seconds = environment(), round(time.perf_counter() - start, 2)
-                commit = here.commit and here.commit + "+modified" * here.modified
-                step = Step(
-                    stage.kind,
-                    stage.label,
-                    stage.key,
-                    dict(stage.settings),
-                    _fingerprint(draft),
-                    seconds,
-                    dict(notes or {}),
-                    commit,
-                )
-                (draft / _MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
-                shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
-                draft.rename(stage.folder)
-                return True
+            seconds = round(time.perf_counter() - start, 2)
+            self._as_main_says(lambda: _store(stage, draft, earlier, seconds, notes or {}))
 
-            self._as_main_says(store)
+
+def _store(stage: Stage[Any], draft: Path, earlier: list[Step], seconds: float, notes: Notes) -> None:
+    here, named = environment(), (stage.kind, stage.label, stage.key, dict(stage.settings))
+    commit = here.commit and here.commit + "+modified" * here.modified
+    step = Step(*named, _fingerprint(draft), seconds, dict(notes), commit)
+    (draft / _MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
+    shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
+    draft.rename(stage.folder)

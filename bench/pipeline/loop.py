@@ -14,7 +14,6 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from adapters.errors import InputError
 from adapters.phases import Phase
 from adapters.protocols import Learner
 from bench import processes
@@ -117,11 +116,7 @@ class _Samples(Dataset[Any]):
 
 def _micro_batches(phase: Phase) -> tuple[int, int]:
     """How many parts a process splits its share of a step into, and their size."""
-    share, left = divmod(phase.batch, processes.count())
-    if left:
-        raise InputError(
-            f"{processes.count()} processes cannot share a batch of {phase.batch}. Use --set {phase.name}.batch=N."
-        )
+    share = phase.batch // processes.count()
     size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
     return share // size, size
 
@@ -168,6 +163,7 @@ def train(
         module.load_state_dict(state["module"])
         optimiser.load_state_dict(state["optimiser"])
         curve = state["curve"]
+    resumed = {"resumed_at_step": len(curve)} if curve else {}  # the stage's seconds then cover only the rest
     objective = accelerator.prepare(_Objective(learner, module))
     batches, saved, waited, start = (
         _batches(sample, phase, len(curve), device),
@@ -205,7 +201,9 @@ def train(
 
     accelerator.free_memory()
     last = curve[-max(1, len(curve) // 10) :]
-    return conditions(device, precision) | {
+    return {
+        **conditions(device, precision),
+        **resumed,
         "final_losses": {name: round(sum(step[name] for step in last) / len(last), 4) for name in last[-1]},
         "data_wait_share": round(waited / (time.monotonic() - start), 3),
     }

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from adapters import registry
 from adapters.errors import InputError, unknown
 from adapters.phases import Count, Phase, ScaleName
+from adapters.tensors import check_device
 from bench.data.catalogue import DATA_SETS, find_sets
 from bench.files import StrPath, read_bytes
 from bench.pipeline.cache import Cache
@@ -43,10 +44,10 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
 
 SCALES = {
     "smoke": Scale(
-        54,
-        4,
-        3,
-        5,
+        test_side=54,
+        train_videos=4,
+        test_videos=3,
+        video_frames=5,
         test_pairs=2,
         pair_frames=1,
         bank_sources=3,
@@ -55,10 +56,22 @@ SCALES = {
         estimator_trials=6,
         scenes=(6, 3, 5),
     ),
-    "small": Scale(126, 200, 40, 36, test_pairs=16, pair_frames=4, bank_sources=48, bank_windows=2, realism_frames=64),
-    "paper": Scale(360),
+    "small": Scale(
+        test_side=126,
+        train_videos=200,
+        test_videos=40,
+        video_frames=36,
+        test_pairs=16,
+        pair_frames=4,
+        bank_sources=48,
+        bank_windows=2,
+        realism_frames=64,
+    ),
+    "paper": Scale(test_side=360),
 }
 PHASES = ("vdpnet", "den", "start", "video-start", "finetune", "tracker", "refiner", "enhancer")
+
+_CONFIG = Path("bench.toml")
 
 
 class _Config(Struct, forbid_unknown_fields=True):
@@ -134,17 +147,42 @@ class Setup:
         return _changed(phase, general | own)
 
 
-def _check_device(device: str) -> None:
-    import torch
+def _data_sets(folder: StrPath | None, config: _Config) -> dict[str, Path]:
+    listed = {name: Path(place).expanduser() for name, place in config.data.items()}
+    for name, path in listed.items():
+        if not path.is_dir():
+            raise InputError(f"{path}: no such folder (given for {name} in {_CONFIG}).")
+    return (find_sets(Path(folder)) if folder else {}) | listed
 
-    try:
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {device!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+def _checkpoints(assignments: Sequence[str], config: _Config, scale: str) -> dict[str, Path]:
+    given, known = _pairs(assignments, "--weights"), registry.checkpoint_names(scale)
+    for name in given.keys() - known:
+        raise unknown(f"{scale}-scale checkpoint", name, known)
+    # One file serves every scale, so it may name what this one does not use.
+    for name in config.weights.keys() - {name for own in SCALES for name in registry.checkpoint_names(own)}:
+        raise InputError(f"{_CONFIG}: {unknown('checkpoint', name, known)}")
+    files = {name: Path(place).expanduser() for name, place in (config.weights | given).items() if name in known}
+    for name, path in files.items():
+        if not path.is_file():
+            raise InputError(f"{path}: no such file (given for {name}).")
+    return files
+
+
+def _overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    changes = {key: _value(text) for key, text in _pairs(assignments, "--set").items()}
+    of_phases = [key for key in Phase.__struct_fields__ if key != "name"]
+    for key in changes:
+        phase, _, name = key.rpartition(".")
+        if phase and phase not in PHASES:
+            raise unknown("phase", phase, PHASES)
+        if name not in (known := of_phases if phase else [*Scale.__struct_fields__, *of_phases]):
+            raise unknown("setting", name, known)
+    return changes
 
 
 def make_setup(
-    scale: str = "small",
+    scale: ScaleName = "small",
     data: StrPath | None = None,
     cache: StrPath | None = None,
     *,
@@ -156,33 +194,19 @@ def make_setup(
     seed: int = 0,
 ) -> Setup:
     """Check the user's choices, and add what the environment and a bench.toml in the current folder say."""
-    scale_name: Any = scale
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
-    if device not in (None, "cpu"):
-        _check_device(str(device))
-    data, cache = data or os.environ.get("BENCH_DATA"), cache or os.environ.get("BENCH_CACHE")
-    config = _read_config(Path("bench.toml")) if Path("bench.toml").exists() else _Config()
-    sets = (find_sets(Path(data)) if data else {}) | {
-        name: Path(place).expanduser() for name, place in config.data.items()
-    }
-    files = {name: Path(place).expanduser() for name, place in (config.weights | _pairs(weights, "--weights")).items()}
-    for name, path in (sets | files).items():
-        if not (path.is_dir() if name in sets else path.is_file()):
-            raise InputError(f"{path}: no such {'folder' if name in sets else 'file'} (given for {name}).")
-    checkpoints = [*registry.vis_models(scale), *registry.OTHER_CHECKPOINTS, *registry.start_checkpoints(scale)]
-    for name in _pairs(weights, "--weights").keys() - checkpoints:
-        raise unknown(f"{scale}-scale checkpoint", name, checkpoints)
-    every_scale = {name for own in SCALES for name in (*registry.vis_models(own), *registry.start_checkpoints(own))}
-    for name in config.weights.keys() - checkpoints - every_scale:
-        raise InputError(f"bench.toml: {unknown('checkpoint', name, checkpoints)}")
-    changes = {key: _value(text) for key, text in _pairs(overrides, "--set").items()}
-    known = [*Scale.__struct_fields__, *(key for key in Phase.__struct_fields__ if key != "name")]
-    for key in changes:
-        phase, _, name = key.rpartition(".")
-        if phase and phase not in PHASES:
-            raise unknown("phase", phase, PHASES)
-        if name not in known or (phase and name not in Phase.__struct_fields__):
-            raise unknown("setting", name, known)
-    root = Path(cache) if cache else platformdirs.user_cache_path("darkbench")
-    return Setup(scale_name, Cache(root), sets, files, changes, rows, config.slurm, validation, device, seed)
+    check_device(device)
+    config = _read_config(_CONFIG) if _CONFIG.exists() else _Config()
+    return Setup(
+        scale_name=scale,
+        cache=Cache(Path(cache or os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("darkbench"))),
+        data=_data_sets(data or os.environ.get("BENCH_DATA"), config),
+        weights=_checkpoints(weights, config, scale),
+        overrides=_overrides(overrides),
+        rows=[rows] if isinstance(rows, str) else rows,
+        slurm=config.slurm,
+        validation=validation,
+        device=device,
+        seed=seed,
+    )

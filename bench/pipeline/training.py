@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from adapters.errors import InputError
 from adapters.phases import Phase
 from adapters.protocols import Learner, Predictor, Recipe
 from bench import processes
@@ -120,6 +121,8 @@ def trained(
         start = _import_stage(setup, recipe.checkpoint, recipe.steps[0].model, classes, data, whole=False)
     for step in recipe.steps:
         phase = setup.phase(step.phase)
+        if phase.batch % processes.count():
+            raise InputError(f"{processes.count()} processes cannot share a batch of {phase.batch}. Use --set batch=N.")
         start = _phase_stage(setup, name, step.model, phase, feed(step.model, phase), start, classes)
     return Trained(name, recipe.model, start, classes, recipe.test_side)
 

@@ -1,7 +1,6 @@
 """COCO box files as a problem for the AP engine."""
 
 from collections.abc import Sequence
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,19 +34,18 @@ def _require(path: Path, entries: Sequence[Any], good: Flags, cause: str) -> Non
 
 
 def _boxes(path: Path, entries: Sequence[Any]) -> Floats:
-    numbers = chain.from_iterable(map(attrgetter("bbox"), entries))
-    boxes = np.fromiter(numbers, np.float64, 4 * len(entries)).reshape(-1, 4)
-    _require(path, entries, np.isfinite(boxes @ np.ones(4)), "a coordinate is NaN, infinite or null")
+    listed = list(map(attrgetter("bbox"), entries))
+    sides = [np.fromiter(map(attrgetter(side), listed), np.float64, len(listed)) for side in coco.Box.__struct_fields__]
+    boxes = np.column_stack(sides)
+    _require(path, entries, np.isfinite(sum(sides)), "a coordinate is NaN, infinite or null")
     positive = (boxes[:, 2] >= 0) & (boxes[:, 3] >= 0)
     _require(path, entries, positive, "its width or height is negative; a box is x, y, width, height")
     return boxes
 
 
 def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
-    fields = list(dict.fromkeys([*slice_by, "isextreme"]))
-    shape: Any = coco.ImageTruth
-    truth = coco.read_json(path, shape[coco.with_flags(coco.TrueBox, fields)], "det", results=False)
-    entries = coco.require_annotations(path, truth.annotations)
+    truth, flags = coco.read_truth(path, "det", slice_by)
+    entries = truth.annotations
     images, classes = (
         coco.index_by_id(path, truth.images, "image"),
         coco.index_by_id(path, truth.categories, "category"),
@@ -57,7 +55,7 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     stated = np.array([entry.area for entry in entries], np.float64)
     area = np.where(np.isnan(stated), boxes[:, 2] * boxes[:, 3], stated)
     crowd = np.array([bool(entry.iscrowd) for entry in entries])
-    slices = {name: members[order] for name, members in coco.slices_of(path, entries, fields, slice_by).items()}
+    slices = {name: members[order] for name, members in flags.items()}
     truths = Truths(unit[order], label[order], area[order], crowd[order], slices)
     return BoxTruth(truths, boxes[order], truth.images, images, classes, coco.class_names(truth.categories, classes))
 

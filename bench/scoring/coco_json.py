@@ -62,10 +62,19 @@ class TrueTrack(Struct):
     areas: list[float | None] | None = None
 
 
+class Box(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """Not a tuple, since the garbage collector would then visit every one."""
+
+    x: float | None
+    y: float | None
+    width: float | None
+    height: float | None
+
+
 class TrueBox(Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: tuple[float | None, float | None, float | None, float | None]
+    bbox: Box
     id: Id | None = None
     iscrowd: Flag = 0
     area: float | None = None
@@ -82,7 +91,7 @@ class FoundBox(Struct, gc=False):
     image_id: Id
     category_id: Id
     score: float | None
-    bbox: tuple[float | None, float | None, float | None, float | None]
+    bbox: Box
     file_name: str | None = None
 
 
@@ -169,14 +178,23 @@ def _owner(document: Any, message: str) -> str:
     return "".join(f" ({key.removesuffix('_id')} {entry[key]})" for key in keys)
 
 
-def with_flags(annotation: type[Struct], fields: Sequence[str]) -> type[Struct]:
+def read_truth(path: Path, task: Task, slice_by: Sequence[str]) -> tuple[Any, dict[str, NDArray[np.bool_]]]:
+    """Ground truth that has annotations, and the members of each slice. NOD's `isextreme` is sliced unasked."""
+    asked = [slice_by] if isinstance(slice_by, str) else slice_by
+    fields = list(dict.fromkeys([*asked, "isextreme"]))
+    shapes: Any = {"vis": (VideoTruth, TrueTrack), "det": (ImageTruth, TrueBox)}[task]
+    truth = read_json(path, shapes[0][_with_flags(shapes[1], fields)], task, results=False)
+    return truth, _slices(path, require_annotations(path, truth.annotations), fields, asked)
+
+
+def _with_flags(annotation: type[Struct], fields: Sequence[str]) -> type[Struct]:
     """The annotation type, also reading these true/false fields, as flag0, flag1 and so on."""
     own = [field for field in fields if field not in annotation.__struct_fields__]
     names = {f"flag{fields.index(field)}": field for field in own}
     return msgspec.defstruct("Annotation", [(name, Any, None) for name in names], bases=(annotation,), rename=names)
 
 
-def slices_of(
+def _slices(
     path: Path, annotations: Sequence[Any], fields: Sequence[str], asked: Sequence[str]
 ) -> dict[str, NDArray[np.bool_]]:
     slices: dict[str, NDArray[np.bool_]] = {}

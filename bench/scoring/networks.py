@@ -18,15 +18,12 @@ from torch.nn import functional as F
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
+from adapters.tensors import best_device
 from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
 from bench.scoring.estimates import Floats
 
 _BATCH = 16
 _DOWNLOAD_SECONDS = 30
-
-
-def _device(wanted: str | None) -> torch.device:
-    return torch.device(wanted or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def _unit_image(frame: Frame, device: torch.device) -> Tensor:
@@ -38,7 +35,7 @@ def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]
     """LPIPS 0.1 on torchvision's VGG-16, whose weights the hub holds under timm's name."""
     import lpips
 
-    tensors, device = hub_tensors(VGG16), _device(device_name)
+    tensors, device = hub_tensors(VGG16), best_device(device_name)
     with warnings.catch_warnings(action="ignore"):  # it calls torchvision in an outdated way
         network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
     network.net.load_state_dict({key: tensors["features." + key.partition(".")[2]] for key in network.net.state_dict()})
@@ -61,7 +58,7 @@ def _features(network: Callable[[Tensor], Tensor], images: Iterable[Tensor]) -> 
 
 def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
     """DINOv2-small's class token, of the whole frame at 224x224."""
-    folder, device = hub_folder(DINOV2_SMALL), _device(device_name)
+    folder, device = hub_folder(DINOV2_SMALL), best_device(device_name)
     from transformers import Dinov2Model
 
     quiet_transformers()
@@ -90,7 +87,7 @@ def inception(file: Path | None = None, device_name: str | None = None) -> Calla
     """pytorch-fid's network and resizing, with its own download or a local copy of that file."""
     from pytorch_fid import inception as fid
 
-    device = _device(device_name)
+    device = best_device(device_name)
     try:
         if file is None:
             tensors = _download(fid.FID_WEIGHTS_URL)

@@ -28,7 +28,7 @@ def score_vis(
     those of each video. `against` adds the paired difference from another results file, `slice_by` names
     true/false fields of the annotations, and `errors` adds what each kind of mistake costs.
     """
-    truth = tracks.read_truth(Path(gt), [slice_by] if isinstance(slice_by, str) else slice_by)
+    truth = tracks.read_truth(Path(gt), slice_by)
     return _report(
         lambda path: tracks.read_problem(truth, path, per_frame=errors), "videos", results, against, cap, keep, errors
     )
@@ -45,7 +45,7 @@ def score_det(
     errors: bool = False,
 ) -> dict[str, Any]:
     """COCO box AP and AR in percent, with 95% intervals. The options are those of `score_vis`, by image."""
-    truth = boxes.read_truth(Path(gt), [slice_by] if isinstance(slice_by, str) else slice_by)
+    truth = boxes.read_truth(Path(gt), slice_by)
     return _report(lambda path: (boxes.read_problem(truth, path), []), "images", results, against, cap, keep, errors)
 
 

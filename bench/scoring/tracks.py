@@ -44,16 +44,14 @@ def _sorted_by_video(
 
 
 def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
-    fields = list(dict.fromkeys([*slice_by, "isextreme"]))
-    shape: Any = coco.VideoTruth
-    truth = coco.read_json(path, shape[coco.with_flags(coco.TrueTrack, fields)], "vis", results=False)
-    tracks = coco.require_annotations(path, truth.annotations)
+    truth, flags = coco.read_truth(path, "vis", slice_by)
+    tracks = truth.annotations
     videos, classes = (
         coco.index_by_id(path, truth.videos, "video"),
         coco.index_by_id(path, truth.categories, "category"),
     )
     file = _sorted_by_video(path, tracks, videos, classes)
-    slices = {name: members[file.order] for name, members in coco.slices_of(path, tracks, fields, slice_by).items()}
+    slices = {name: members[file.order] for name, members in flags.items()}
     in_order = sorted(truth.videos, key=lambda video: videos[video.id])
     return VideoTruth(file, in_order, videos, classes, coco.class_names(truth.categories, classes), slices)
 

@@ -248,6 +248,11 @@ def test_two_processes_score_every_video_once(tmp_path):
     assert {record.environment.hardware["processes"] for record in read_records(Path("results"))} == {2}
 
 
+def test_a_batch_that_processes_cannot_share_is_refused_at_once(cli, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    assert "3 processes cannot share a batch of" in cli("run", "table5", *SMOKE, "--dry-run", status=2).err
+
+
 def test_jobs_give_the_scores_of_a_plain_run(cli):
     command = "run", "table5", "--rows", "lv", *SMOKE, "--json"
     jobs = cli(*command, "--cache", "own", "--executor", "local")

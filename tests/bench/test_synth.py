@@ -17,8 +17,8 @@ from tests.support.trees import picture, save
 
 CLIP = np.stack([picture(k, size=(45, 63)) for k in range(5)])
 TIMES = [Fraction(k, 1000) for k in (0, 33, 80, 100, 400)]
-UNCHANGED = {"exposure": 0, "shot_gain": 0, "read_sigma": 0, "quant_range": 0, "band_sigma": 0, "band_axis": "rows"}
-UNCHANGED |= {"blur_sigma_x": 0, "blur_sigma_y": 0, "blur_angle": 0}
+IDENTITY = {"exposure": 0, "shot_gain": 0, "read_sigma": 0, "quant_range": 0, "band_sigma": 0, "band_axis": "rows"}
+IDENTITY |= {"blur_sigma_x": 0, "blur_sigma_y": 0, "blur_angle": 0}
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_bad_input_is_refused_and_leaves_nothing(inputs, cli, arguments, message
     Path("empty").mkdir()
     Path("cut.mp4").write_bytes(Path("café clip.mp4").read_bytes()[:5000])
     Path("broken/2.jpg").write_bytes(save(Path("broken/1.jpg"), CLIP[0]).read_bytes()[:-300])
-    Path("short.json").write_text(json.dumps(UNCHANGED | {"blur_angle": [0, 1]}))
+    Path("short.json").write_text(json.dumps(IDENTITY | {"blur_angle": [0, 1]}))
     before = sorted(Path().rglob("*"))
     assert message in cli("synth", *arguments, status=2).err
     assert sorted(Path().rglob("*")) == before
@@ -120,8 +120,8 @@ def test_frames_past_the_limit_are_refused_from_their_header(inputs, cli, monkey
         (CLIP / 255, {}, "must be uint8"),
         (CLIP.transpose(0, 3, 1, 2), {}, "must be uint8 RGB of shape"),
         (CLIP, {"profile": {"exposure": -2}}, "missing required field"),
-        (CLIP, {"profile": UNCHANGED | {"read_sigma": float("nan")}}, "read_sigma"),
-        (CLIP, {"profile": UNCHANGED | {"exposur": 1}}, "unknown field `exposur`"),
+        (CLIP, {"profile": IDENTITY | {"read_sigma": float("nan")}}, "read_sigma"),
+        (CLIP, {"profile": IDENTITY | {"exposur": 1}}, "unknown field `exposur`"),
     ],
 )
 def test_darken_refuses(clip, options, message):
@@ -130,7 +130,7 @@ def test_darken_refuses(clip, options, message):
 
 
 def test_darken_without_a_seed_never_repeats_its_noise():
-    profile = UNCHANGED | {"read_sigma": 0.05}
+    profile = IDENTITY | {"read_sigma": 0.05}
     assert (bench.darken(CLIP, profile=profile) != bench.darken(CLIP, profile=profile)).mean() > 0.5
 
 
