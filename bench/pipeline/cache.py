@@ -134,7 +134,9 @@ class Cache:
         needs: Sequence[str] = (),
     ) -> Stage[Made]:
         given = [stage for stage in inputs if stage is not None]
-        stage = Stage(self, kind, label, msgspec.to_builtins(settings), given, read, build, together, needs)
+        stage = Stage(
+            self, kind, label, msgspec.to_builtins(settings, str_keys=True), given, read, build, together, needs
+        )
         return self._stages.setdefault(stage.key, stage)
 
     def view(

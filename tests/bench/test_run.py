@@ -80,6 +80,14 @@ def test_the_real_samples(cli, shared):
     assert [(own["data"], list(rows(own))) for own in tables] == [("davis-simulated", ["ours"]), ("lol", ["ours"])]
 
 
+def test_the_ready_and_estimator_tables(cli, shared):
+    options = "--data", shared / "data", "--set", "test_videos=1", "--set", "video_frames=2", "--json"
+    ready, vdpnet, den = cli("run", "ready", "estimators", *SMOKE, *options).json
+    assert list(rows(ready)) == ["sdsd-then-genvis-r10", "genvis-r10", "detr-sam2"]
+    assert all(own["AP"] is not None and own["AP_clean"] is not None for own in rows(ready).values())
+    assert (len(rows(vdpnet)["vdpnet"]), len(rows(den)["constant"])) == (9, 8)
+
+
 def test_seeds_and_overrides_never_replace_other_records(cli):
     for more in ([], ["--seeds", 3], ["--set", "enhancer.steps=2"]):
         (table,) = cli("run", "table5", "--rows", "lv", "cui", *SMOKE, *more, "--json").json
