@@ -1,6 +1,8 @@
 """Profile files: one profile with its seed, one for each clip, or a bank of estimates."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -48,16 +50,25 @@ def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
             document = {"format": FORMAT, "synthesizer": synthesizer, "profile": document}
         if isinstance(document, dict) and isinstance(document["format"], int) and document["format"] > FORMAT:
             raise ValueError(f"its format {document['format']} is from a newer darkbench")
-        stored = msgspec.convert(document, ProfileFile)
+        stored = msgspec.convert(document, ProfileFile, strict=False)
     except InputError:
         raise
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: not a profile file: {error}.") from None
-    if stored.synthesizer != synthesizer:
+    if stored.synthesizer.strip().lower() != synthesizer:
         raise InputError(f"{path}: it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
     if [stored.profile, stored.sources, stored.clips].count(None) != 2:
         raise InputError(f"{path}: it must hold one of `profile`, `sources` and `clips`.")
     return stored
+
+
+@contextmanager
+def blaming(path: object) -> Iterator[None]:
+    """A fault in a profile's values shows only when it is used, and must still name its file, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
 
 
 def default_bank(synthesizer: str) -> Bank:

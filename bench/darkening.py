@@ -12,7 +12,7 @@ import numpy as np
 from adapters import registry
 from adapters.errors import InputError
 from adapters.protocols import Bank, Clip, Profile
-from bench.banks import ProfileFile, default_bank, read_profiles, rounded
+from bench.banks import ProfileFile, blaming, default_bank, read_profiles, rounded
 from bench.files import StrPath
 from bench.seeds import rng_for
 
@@ -105,5 +105,7 @@ def darken(
     if seed is None:
         seed = given.seed if given and given.seed is not None else secrets.randbits(63)
     seed = check_seed(seed)
-    dark = synthesizer.darken(frames, choose_profile(synth, given, bank, seed, len(frames)), seed)
+    with blaming(None if isinstance(profile, dict) else profile):
+        chosen = choose_profile(synth, given, bank, seed, len(frames))
+    dark = synthesizer.darken(frames, chosen, seed)
     return dark if np.ndim(clip) == 4 else dark[0]

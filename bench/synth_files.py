@@ -8,7 +8,7 @@ from typing import Any
 from adapters import registry
 from adapters.errors import InputError
 from adapters.protocols import Bank, Frame
-from bench.banks import FORMAT, ProfileFile, Used, read_profiles
+from bench.banks import FORMAT, ProfileFile, Used, blaming, read_profiles
 from bench.darkening import check_seed, choose_profile, estimate_bank
 from bench.data.mirror import copy_the_rest, without_masks
 from bench.files import pretty_json, refuse_overwrite, whole, write_bytes
@@ -114,10 +114,8 @@ def synth(
     with whole(output) as draft:
         mirrored = source.is_dir() and not as_file
         places = _mirror(source, draft, clips) if mirrored else [(clips[0], draft)]
-        try:
+        with blaming(profile):
             used = {clip.name: darkener.choose(clip, alone=len(places) == 1) for clip, _ in places}
-        except InputError as error:
-            raise InputError(f"{profile}: {error}" if profile else str(error)) from None
         for clip, place in places:
             darkener.write(clip, used[clip.name], place, as_file=as_file or (mirrored and clip.is_video))
         if len(used) > 1:

@@ -65,4 +65,6 @@ def read_boxes(path: Path) -> list[Box]:
             raise InputError(f"{path}, line {number}: expected nine numbers with commas between them.") from None
         if evaluated:  # the README calls this column "ignore", but 1 means "evaluate", as in MOT17
             boxes.append(Box(int(frame), int(track), left, top, width, height, int(category)))
+    if not boxes:
+        raise InputError(f"{path}: it holds no boxes.")
     return boxes

@@ -162,6 +162,16 @@ def test_lmot_s(tmp_path, merged):
     assert "model-labelled" in json.loads((tmp_path / "lmot-s/valid.json").read_text())["info"]["labels"]
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("\r\n", "no boxes"), ("1;1;5;5;9;9;1;1;1", "line 1"), ("1,1,5,5,9,9,1,1,1\n2,1,nan,5,9,9,1,1,1", "line 2")],
+)
+def test_bad_lmot_boxes(tmp_path, text, cause):
+    (tmp_path / "gt.txt").write_text(text)
+    with pytest.raises(InputError, match=f"gt.txt.*{cause}"):
+        lmot.read_boxes(tmp_path / "gt.txt")
+
+
 def test_lmot_s_is_reduced_to_720p_with_its_boxes(tmp_path):
     sequence = tmp_path / "lmot/val/LMOT-05"
     for name in ("img_dark_rgb/000001.png", "img_light_rgb/000001.jpg"):

@@ -80,7 +80,8 @@ def test_files_as_users_save_them_pair_up(folders):
     assert bench.score_enhance(a, b, metrics=PLAIN) == clean
     for number, name in enumerate(["2.PNG", "10.png", "11.png"], start=8):  # no name in common: natural order
         (b / name).rename(b / f"out_{number}.png")
-    assert bench.score_enhance(a, b, metrics=PLAIN) == clean
+    by_order = clean | {"protocol": {"matching": None, "paired_by_order": True}}
+    assert bench.score_enhance(a, b, metrics=PLAIN) == by_order
 
 
 def test_grey_and_rotated_jpeg(tmp_path):
