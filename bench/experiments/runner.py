@@ -113,14 +113,8 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
                 runs.setdefault(column, []).append(score)
     runs = {column: own for column, own in runs.items() if column not in unavailable}
     means, history = {column: over_seeds(own) for column, own in runs.items()}, history_of(used)
-    conditions = [
-        PROTOCOL,
-        table.name,
-        setup.scale_name,
-        planned.seeds,
-        setup.overrides,
-        [stage.key for stage in table.sources],
-    ]
+    sources = [stage.key for stage in table.sources]
+    conditions = [PROTOCOL, table.name, table.data, setup.scale_name, planned.seeds, setup.overrides, sources]
     return Record(
         format=FORMAT,
         table=table.name,
