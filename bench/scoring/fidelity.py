@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from adapters.protocols import Frame
 from bench.scoring.jit import fast_kernel
+from bench.threads import in_parallel
 
 Floats = NDArray[np.float64]
 
@@ -21,6 +22,7 @@ _MARGIN = 3 * (WINDOW - 1)
 # Columns are taken in pieces, so that a window of rows stays in the first-level cache.
 _PIECE = 256
 _SPAN = _PIECE + 32
+_STRIP = 128  # rows for one thread
 
 
 def psnr(reference: Frame, output: Frame) -> float:
@@ -31,7 +33,9 @@ def psnr(reference: Frame, output: Frame) -> float:
 def ssim(reference: Frame, output: Frame) -> float:
     """Per channel, in an 11x11 Gaussian window of deviation 1.5, over the pixels where it fits whole."""
     x, y = (np.require(frame, requirements=["C", "W"]).reshape(len(frame), -1) for frame in (reference, output))
-    return _ssim_sum(x, y) / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
+    strips = (slice(top, top + _STRIP + WINDOW - 1) for top in range(0, len(x) - WINDOW + 1, _STRIP))
+    total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows]), strips))
+    return total / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
 
 
 @fast_kernel

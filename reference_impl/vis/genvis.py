@@ -23,6 +23,7 @@ from reference_impl.vis.minvis import Association, Clips, MinVis
 from reference_impl.vis.pixel_decoder import Pixels
 
 SIMILARITY_WEIGHT = 0.5
+_SHORT_VIDEO = 64  # frames
 
 
 class VideoQueries(Decoder):
@@ -47,28 +48,43 @@ class VideoQueries(Decoder):
             x = feed(attend(x))
         return x
 
+    def recall(self, state: Tensor, memory: Tensor, filled: int) -> Tensor:
+        """Each query reads its own history alone, and the product is not scaled."""
+        keys, values = memory.chunk(2, dim=-1)
+        logits = self.pre_query_embed_k(state)[:, :, None] @ keys.mT
+        unused = torch.arange(memory.shape[2], device=memory.device) >= filled
+        result: Tensor = (logits.masked_fill(unused, -torch.inf).softmax(-1) @ values)[:, :, 0]
+        return result
+
     def follow(self, encoded: Iterable[Tensor]) -> Iterator[Tensor]:
         """For each frame's (videos, Q, width) objects, every layer's normed video queries."""
         position = self.query_embed.weight
         state: Tensor | None = None
         memory: Tensor | None = None  # (videos, queries, past frames, key and value)
-        for objects in encoded:
+        for frame, objects in enumerate(encoded):
             if state is None:
                 state = self.query_feat.weight.expand(len(objects), -1, -1)
-            recalled: Tensor | float = 0.0
-            if memory is not None:
-                # Each query reads its own history alone, and the product is not scaled.
-                keys, values = memory.chunk(2, dim=-1)
-                attention = (self.pre_query_embed_k(state)[:, :, None] @ keys.mT).softmax(-1)
-                recalled = (attention @ values)[:, :, 0]
+            recalled = 0.0 if memory is None else self.recall(state, memory, frame)
             x = state + self.pre_query_embed_v(state) + recalled
             key, outputs = objects + self.fq_pos.weight, []
             for index in range(self.depth):
                 x = self.layer(index, x, x + position, key, objects, position)
                 outputs.append(self.decoder_norm(x))
             entry = torch.cat([self.pre_memory_embed_k(outputs[-1]), self.pre_memory_embed_v(outputs[-1])], dim=-1)
-            state, memory = (x, entry[:, :, None] if memory is None else torch.cat([memory, entry[:, :, None]], dim=2))
+            state, memory = x, _remembered(memory, entry[:, :, None], frame)
             yield torch.stack(outputs)
+
+
+def _remembered(memory: Tensor | None, entry: Tensor, frame: int) -> Tensor:
+    """On a long video the memory doubles when full: a new size in every frame would cost gigabytes of dead buffers."""
+    if memory is None:
+        return entry
+    if torch.is_grad_enabled() or frame < _SHORT_VIDEO:
+        return torch.cat([memory, entry], dim=2)
+    if frame == memory.shape[2]:
+        memory = torch.cat([memory, torch.zeros_like(memory)], dim=2)
+    memory[:, :, frame] = entry[:, :, 0]
+    return memory
 
 
 class GenVis(MinVis):

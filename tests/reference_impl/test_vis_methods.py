@@ -163,6 +163,25 @@ def test_activation_checkpointing_changes_no_gradient():
     torch.testing.assert_close(*gradients)
 
 
+def test_genvis_remembers_a_long_video_in_few_sizes_and_with_the_same_result():
+    torch.manual_seed(0)
+    module, states, sizes = (
+        registry.vis_model("genvis-r10", "smoke").model.build(2).eval(),
+        torch.randn(300, 12, 32),
+        set(),
+    )
+    expected, recall = module.associate(states), module.vita_module.recall  # with gradients, the memory grows plainly
+
+    def watched(state, memory, filled):
+        sizes.add(memory.shape[2])
+        return recall(state, memory, filled)
+
+    module.vita_module.recall = watched
+    with torch.no_grad():
+        torch.testing.assert_close(module.associate(states), expected, atol=1e-3, rtol=0)
+    assert {size for size in sizes if size > 64} == {128, 256, 512}
+
+
 def test_a_hidden_instances_query_is_free_only_in_genvis():
     costs = np.tile(np.array([[0.0, 0.0, 0.0], [1, 1, 1], [2, 2, 2]]), (3, 1, 1))
     visible = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 1]], bool)

@@ -21,7 +21,7 @@ def noisy(frame, sigma, seed=0):
     return np.clip(frame + np.random.default_rng(seed).normal(0, sigma, frame.shape), 0, 255).astype(np.uint8)
 
 
-@given(st.integers(11, 60), st.integers(11, 200), st.sampled_from([1, 0.1, 0]), st.sampled_from([1, 10, 200]))
+@given(st.integers(11, 300), st.integers(11, 200), st.sampled_from([1, 0.1, 0]), st.sampled_from([1, 10, 200]))
 def test_psnr_and_ssim_are_scikit_images(height, width, brightness, sigma):
     first = (picture(1, size=(height, width)) * brightness).astype(np.uint8)
     second = noisy(first, sigma)
