@@ -216,6 +216,15 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
         -1
     ] == "the authors' checkpoint vita-r50"
 
+    trees.youtube_vis(Path("data/ytvis_2021"), files=("train/instances.json", "valid/instances.json"))
+    trees.youtube_vis(
+        Path("data/ovis"), ("annotations_train.json", "annotations_valid.json"), ("train_images", "valid_images")
+    )
+    options = [*command[command.index("--scale") :], "--weights", "vita-r50=vita.pth"]
+    for name in ("ytvis_2021", "ovis"):
+        (table,) = cli("run", "table1", "--rows", "genvis-r50", *options, "--set", f"vis_data={name}").json
+        assert table["data"] == name and rows(table)["genvis-r50"]["AP"] is not None
+
 
 def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
     planned = cli("run", *TABLES, "ready", "--scale", "paper", "--dry-run", "--cache", "cache", "--json").json
