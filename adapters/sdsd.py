@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from adapters.phases import Phase, ScaleName
 from adapters.protocols import Clip, Enhancer, EnhanceSample, Frame, Recipe, Step
-from adapters.tensors import unit_images
+from adapters.tensors import levels, unit_images
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Sdsd(Struct, frozen=True):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     window: ClassVar[int] = 5
     pretrained: ClassVar[str | None] = None
     width: int = 64
@@ -28,11 +28,15 @@ class Sdsd(Struct, frozen=True):
     head_blocks: int = 10
     head_width: int = 64
     gentle_start: bool = False
+    gain: float = 1.0
+    shortcut: bool = False
 
     def build(self, classes: int) -> Module:
         from reference_impl.sdsd.network import SdsdNet
 
-        return SdsdNet(self.width, self.groups, self.feature_blocks, self.head_blocks, self.head_width)
+        return SdsdNet(
+            self.width, self.groups, self.feature_blocks, self.head_blocks, self.head_width, self.gain, self.shortcut
+        )
 
     def initialise(self, module: Any) -> None:
         if self.gentle_start:
@@ -53,17 +57,17 @@ class Sdsd(Struct, frozen=True):
     def enhance(self, module: Any, frames: Clip) -> Frame:
         from reference_impl.sdsd.network import enhance
 
-        result = enhance(module, unit_images(frames[None], module))[0]
-        return (255 * result).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+        return levels(enhance(module, unit_images(frames[None], module))[0])
 
 
 _COMMON: dict[str, Any] = {"betas": (0.9, 0.99), "frames": Sdsd.window}
+_NARROW: dict[str, Any] = {"gentle_start": True, "gain": 4.0, "shortcut": True}
 # No schedule copies the authors' 50,000 steps in which only the fusion learns.
 _STEPS = {
-    "smoke": Step(Sdsd(8, 2, 1, 1, 4, gentle_start=True), Phase("enhancer", 8, 2, 1e-3, crop=32, **_COMMON)),
+    "smoke": Step(Sdsd(8, 2, 1, 1, 4, **_NARROW), Phase("enhancer", 8, 2, 1e-3, crop=32, **_COMMON)),
     "small": Step(
-        Sdsd(24, 3, 1, 1, 12, gentle_start=True),
-        Phase("enhancer", 500, 8, 1e-3, crop=64, warmup=0.05, cosine_periods=(1.0,), clip_norm=1.0, **_COMMON),
+        Sdsd(16, 2, 1, 1, 24, **_NARROW),
+        Phase("enhancer", 500, 8, 4e-3, crop=48, warmup=0.05, cosine_periods=(1.0,), clip_norm=1.0, **_COMMON),
     ),
     "paper": Step(Sdsd(), Phase("enhancer", 120_000, 32, 4e-4, cosine_periods=(50 / 120, 100 / 120), **_COMMON)),
 }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from adapters.errors import InputError
-from adapters.protocols import Clip
+from adapters.protocols import Clip, Frame
 
 if TYPE_CHECKING:
     import torch
@@ -42,3 +42,8 @@ def floats(array: NDArray[Any], module: Module) -> Tensor:
 def unit_images(pixels: Clip, module: Module) -> Tensor:
     """(..., H, W, 3) levels as (..., 3, H, W) in [0, 1], still channels-last in memory."""
     return floats(pixels, module).div_(255).movedim(-1, -3)
+
+
+def levels(image: Tensor) -> Frame:
+    """(3, H, W) in [0, 1] as a frame."""
+    return (255 * image.clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()

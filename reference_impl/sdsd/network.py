@@ -59,12 +59,25 @@ class _Fusion(nn.Module):
 
 
 class SdsdNet(nn.Module):
-    """The defaults are the published sizes. `head_width` is that of the layers after the first pixel shuffle."""
+    """The defaults are the published network. `head_width` is that of the layers after the first pixel shuffle.
+
+    The last two are ours, for narrow networks on short schedules. `gain` multiplies the input and divides the heads'
+    outputs, since dark noise is otherwise smaller than one step of the optimiser. `shortcut` hands the first features
+    to the heads, since fewer than 48 channels at a quarter of the size cannot carry each pixel's noise.
+    """
 
     def __init__(
-        self, width: int = 64, groups: int = 8, feature_blocks: int = 5, head_blocks: int = 10, head_width: int = 64
+        self,
+        width: int = 64,
+        groups: int = 8,
+        feature_blocks: int = 5,
+        head_blocks: int = 10,
+        head_width: int = 64,
+        gain: float = 1.0,
+        shortcut: bool = False,
     ) -> None:
         super().__init__()
+        self.gain, self.shortcut = gain, shortcut
         self.conv_first_1 = conv(3, head_width)
         self.conv_first_2, self.conv_first_3 = conv(head_width, width, stride=2), conv(width, width, stride=2)
         self.feature_extraction = nn.Sequential(*(_Residual(width) for _ in range(feature_blocks)))
@@ -89,29 +102,30 @@ class SdsdNet(nn.Module):
                 nn.init.zeros_(module.get_parameter("bias"))
         for name in ("conv_last", "conv_last_denoise"):
             nn.init.zeros_(self.get_parameter(f"{name}.weight"))
-        nn.init.constant_(self.get_parameter("conv_last.bias"), 0.5)
+        nn.init.constant_(self.get_parameter("conv_last.bias"), 0.25 * self.gain)
 
     def forward(self, clips: Tensor) -> Enhanced:
         """clips is (B, 5, 3, H, W) in [0, 1]. A clip of one frame stands for that frame five times."""
         frames = clips.shape[1]
         x = clips.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        first = self.feature_extraction(act(self.conv_first_3(act(self.conv_first_2(act(self.conv_first_1(x)))))))
+        fine = act(self.conv_first_1(self.gain * x))
+        first = self.feature_extraction(act(self.conv_first_3(act(self.conv_first_2(fine)))))
         second = act(self.fea_L2_conv2(act(self.fea_L2_conv1(first))))
         levels = [first, second, act(self.fea_L3_conv2(act(self.fea_L3_conv1(second))))]
         centres = [level[frames // 2 :: frames].repeat_interleave(frames, dim=0) for level in levels]
         fused = self.tsa_fusion(self.pcd_align(levels, centres), frames)
 
-        centre = x[frames // 2 :: frames]
-        denoised = centre - self._head(fused, "_denoise")
-        illumination = torch.maximum(self._head(fused, ""), centre).clamp(max=1)
+        centre, detail = x[frames // 2 :: frames], fine[frames // 2 :: frames] if self.shortcut else None
+        denoised = centre - self._head(fused, detail, "_denoise")
+        illumination = torch.maximum(self._head(fused, detail, ""), centre).clamp(max=1)
         return Enhanced(denoised / illumination.clamp(min=0.001), illumination, denoised)
 
-    def _head(self, x: Tensor, suffix: str) -> Tensor:
+    def _head(self, x: Tensor, detail: Tensor | None, suffix: str) -> Tensor:
         trunk, first, second, fine, last = (
             self.get_submodule(name + suffix) for name in ("recon_trunk", "upconv1", "upconv2", "HRconv", "conv_last")
         )
-        x = act(F.pixel_shuffle(first(trunk(x)), 2))
-        result: Tensor = last(act(fine(act(F.pixel_shuffle(second(x), 2))))).float()
+        x = act(F.pixel_shuffle(second(act(F.pixel_shuffle(first(trunk(x)), 2))), 2))
+        result: Tensor = last(act(fine(x if detail is None else x + detail))).float() / self.gain
         return result
 
 
