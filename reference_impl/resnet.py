@@ -1,5 +1,6 @@
 """torchvision's ResNets without their classifier, as the feature maps that other models read."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import resnet
@@ -38,10 +39,13 @@ class ResNet(nn.Module):
 
 
 def _normed(conv: nn.Conv2d, norm: nn.Module, x: Tensor) -> Tensor:
-    """A frozen norm is folded into the convolution, which saves two passes over the map."""
+    """A frozen norm is folded into the convolution where its weights are fewer than the map's values."""
     if not isinstance(norm, FrozenBatchNorm2d):
         result: Tensor = norm(conv(x))
         return result
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
-    return F.conv2d(x, weight, bias, conv.stride, conv.padding)
+    bias = norm.bias - norm.running_mean * scale
+    if conv.weight[0].numel() * conv.stride[0] ** 2 < x[:, 0].numel():
+        return F.conv2d(x, conv.weight * scale[:, None, None, None], bias, conv.stride, conv.padding)
+    y: Tensor = conv(x)
+    return torch.addcmul(bias[:, None, None].to(y.dtype), y, scale[:, None, None].to(y.dtype))

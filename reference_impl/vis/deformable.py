@@ -32,8 +32,10 @@ class DeformableAttention(nn.Module):
     def forward(self, query: Tensor, query_shapes: Shapes, value: Tensor, shapes: Shapes) -> Tensor:
         """Queries and values are maps laid end to end. Each query looks around its own cell's centre."""
         layout = (self.heads, len(shapes), POINTS)
+        # Offsets are a few pixels, which half precision holds; they are added to the centres in full precision.
         offsets = self.sampling_offsets(query).unflatten(-1, (*layout, 2))
-        weights = self.attention_weights(query).unflatten(-1, (self.heads, -1)).softmax(-1)
+        logits = self.attention_weights(query).unflatten(-1, (self.heads, -1))
+        weights = logits.float().softmax(-1)
         samples = weighted_samples(
             self.value_proj(value).unflatten(-1, (self.heads, -1)),
             shapes,

@@ -88,10 +88,9 @@ class PixelDecoder(nn.Module):
             nn.init.zeros_(conv.get_parameter("bias"))
 
     def forward(self, maps: list[Tensor]) -> Pixels:
-        # Half precision cannot place a sampling point exactly.
-        with torch.autocast(maps[0].device.type, enabled=False):
-            fine, *coarse = (level.float() for level in maps)
-            levels = self.transformer([project(x) for project, x in zip(self.input_proj, coarse[::-1], strict=True)])
-            upsampled = F.interpolate(levels[-1], fine.shape[2:], mode="bilinear")
-            fused = self.layer_1(self.adapter_1(fine) + upsampled).relu()
-            return Pixels(levels, fused, self.mask_features(fused))
+        fine, *coarse = maps
+        levels = self.transformer([project(x) for project, x in zip(self.input_proj, coarse[::-1], strict=True)])
+        lateral = self.adapter_1(fine)
+        fused = self.layer_1(lateral + F.interpolate(levels[-1].to(lateral.dtype), fine.shape[2:], mode="bilinear"))
+        fused = fused.relu()
+        return Pixels(levels, fused, self.mask_features(fused))

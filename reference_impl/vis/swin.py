@@ -18,6 +18,7 @@ class Swin(nn.Module):
         super().__init__()
         config = SwinConfig(**_SIZES[name], drop_path_rate=_DROP_PATH.get(name, 0.0))
         config.out_features = ["stage1", "stage2", "stage3", "stage4"]
+        config._attn_implementation = "eager"  # with a learnt bias, the fused kernel falls back to full precision
         self.trunk = SwinBackbone(config)
         self.trunk.swin.add_module("layernorm", nn.Identity())  # the classifier's norm, which no map passes
         if recompute:

@@ -83,8 +83,7 @@ class _Extractor(nn.Module):
         self.ffn = _ConvFeedForward(size.width)
 
     def forward(self, c: Tensor, shapes: Shapes, patches: Tensor) -> Tensor:
-        with torch.autocast(c.device.type, enabled=False):
-            c = c + self.attn(self.query_norm(c.float()), shapes, self.feat_norm(patches.float()), shapes[1:2])
+        c = c + self.attn(self.query_norm(c), shapes, self.feat_norm(patches), shapes[1:2])
         result: Tensor = c + self.ffn(self.ffn_norm(c), shapes)
         return result
 
