@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
-_DETR, _SAM2 = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
+_DETR, _SAM2 = weights.DETR, "facebook/sam2.1-hiera-tiny"
 _REMEMBERED = 16  # frames that SAM 2 looks back over
 _SAME_OBJECT = 0.5  # IoU of boxes
 _BOX_CORNERS = [2, 3]  # SAM's labels for a box's two points

@@ -19,6 +19,10 @@ class EnhanceFirst(Struct, frozen=True):
     enhancer: Enhancer
     segmenter: Segmenter
 
+    @property
+    def as_written(self) -> bool:
+        return getattr(self.segmenter, "as_written", False)
+
     def build(self, classes: int) -> Module:
         from torch import nn
 

@@ -44,3 +44,9 @@ class Phase(Struct, frozen=True, forbid_unknown_fields=True):
     stills_share: float = 0.0  # of the samples, the pseudo-videos made from COCO
     augmentation: Augmentation | None = None
     crop: Count = 128  # the side of an enhancer's or estimator's square patches
+
+
+class SgdPhase(Phase, frozen=True):
+    """With SGD in place of AdamW."""
+
+    momentum: float = 0.9

@@ -6,7 +6,7 @@ harness hashes them into cache keys. Importing an adapter does not import PyTorc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -43,6 +43,18 @@ class Track(NamedTuple):
 class EnhanceSample(NamedTuple):
     frames: Clip  # a window of dark frames, or one frame that stands for all of them
     truth: Frame  # the bright centre frame
+
+
+class BoxSample(NamedTuple):
+    image: Frame
+    boxes: NDArray[np.float32]  # (objects, 4): left, top, right and bottom, in pixels
+    labels: NDArray[np.int64]  # (objects,), from 0
+
+
+class Boxes(NamedTuple):
+    boxes: NDArray[np.float32]  # as in a BoxSample
+    scores: NDArray[np.float32]
+    labels: NDArray[np.int64]
 
 
 Sample = TypeVar("Sample", contravariant=True)
@@ -82,6 +94,17 @@ class VisModel(Segmenter, Learner[VisSample], Protocol):
     """A segmenter that the harness trains."""
 
 
+class Detector(Predictor, Protocol):
+    def detect(self, module: Module, frame: Frame) -> Boxes: ...
+
+
+class DetectionModel(Detector, Learner[BoxSample], Protocol):
+    """A detector that the harness trains."""
+
+    def augment(self, sample: BoxSample, rng: np.random.Generator) -> BoxSample:
+        """The model's own augmentation, which follows the geometry and the darkening that all rows share."""
+
+
 class Enhancer(Learner[EnhanceSample], Protocol):
     @property
     def window(self) -> int: ...
@@ -113,6 +136,14 @@ class Synthesizer(Protocol):
     def estimator(self) -> str | None:
         """The registry's name of the estimator that fills this synthesizer's bank, if it has one."""
 
+    @property
+    def measures(self) -> bool:
+        """Whether it fills its bank by itself, as a `Measuring`."""
+
+    @property
+    def whole_clips(self) -> bool:
+        """Whether `darken` must get each clip in one call."""
+
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
         """A profile for one clip. Lengths in pixels are multiplied by `shrink`."""
 
@@ -121,6 +152,14 @@ class Synthesizer(Protocol):
 
     def darken(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Clip:
         """Darken frames `first` onward of a clip, the same however the clip is cut into calls."""
+
+
+class Measuring(Synthesizer, Protocol):
+    def measure(self, windows: Sequence[Clip]) -> Profile:
+        """What one source of dark footage shows. Each window is a few frames that follow each other."""
+
+    def adapt(self, measured: Bank, clean: Iterable[Sequence[Frame]]) -> Bank:
+        """The bank to draw from, for clean footage of which these are a few frames a scene."""
 
 
 Model = TypeVar("Model", covariant=True)

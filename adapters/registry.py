@@ -23,6 +23,9 @@ SYNTHESIZERS = {
     "lin": Entry("adapters.synthesizers:Lin", "Lin et al.: random darkening, noise estimated from real footage"),
     "ours": Entry("adapters.synthesizers:Elvis", "ELVIS: exposure, blur and noise estimated by VDP-Net"),
     "ours-random": Entry("adapters.synthesizers:RandomElvis", "ELVIS's degradation with uniform parameters"),
+    "matched": Entry("adapters.synthesizers:Matched", "darkbench's own: tone, blur and noise measured directly"),
+    "cui-released": Entry("adapters.synthesizers:ReleasedCui", "cui as ELVIS released it: its noise is far too weak"),
+    "lin-released": Entry("adapters.synthesizers:ReleasedLin", "lin as ELVIS released it: most clips are erased"),
 }
 ESTIMATORS = {
     "vdpnet": Entry("adapters.estimators:recipe", "VDP-Net, with the cosine loss and temporal fusion"),
@@ -30,7 +33,17 @@ ESTIMATORS = {
     "vdpnet-plain": Entry("adapters.estimators:recipe", "VDP-Net with neither"),
     "den": Entry("adapters.estimators:recipe", "Lin et al.'s noise estimator"),
 }
-ENHANCERS = {"sdsd": Entry("adapters.sdsd:recipe", "SDSD-Net")}
+ENHANCERS = {
+    "sdsd": Entry("adapters.sdsd:recipe", "SDSD-Net"),
+    "unet": Entry("adapters.detector_recipes:restorer", "NOD's U-Net, as it is pre-trained"),
+}
+HUB_PREFIX = "hf:"  # before the repository or folder of any of transformers' detection models
+DETECTORS = {
+    "retinanet-r10": "RetinaNet, minimal (smoke scale)",
+    "retinanet-r18": "RetinaNet, narrow, on ResNet-18 (small scale)",
+    "retinanet-r50": "torchvision's RetinaNet, from COCO: NOD's baseline (paper scale)",
+    "detr": "DETR, from COCO; needs no training",
+}
 READY_MODELS = {"detr-sam2": Entry("adapters.detr_sam2:for_scale", "DETR's boxes, tracked by SAM 2; needs no training")}
 
 
@@ -64,7 +77,11 @@ def checkpoint_names(scale: str) -> list[str]:
     cnn, swin, vit = BACKBONES[scale]
     starts = [f"mask2former-{cnn}", f"mask2former-{vit}", f"vita-{cnn}", f"vita-{swin}"] if scale == "paper" else []
     paired = ["sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol"]
-    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", *paired, "fid"]
+    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", "retinanet-r50", *paired, "fid"]
+
+
+def is_detector(name: str) -> bool:
+    return name in DETECTORS or name.startswith(HUB_PREFIX)
 
 
 def split_vis_name(name: str) -> tuple[Any, str, bool]:

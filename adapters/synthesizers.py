@@ -1,8 +1,9 @@
-"""The four papers' synthesizers behind one protocol."""
+"""The four papers' synthesizers, and ours, behind one protocol."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numba
@@ -12,36 +13,37 @@ from msgspec import Struct
 from adapters.errors import InputError
 from adapters.protocols import Bank, Clip, Frame, Profile
 from reference_impl.synth import cui, elvis, lin, lv
+from reference_impl.synth.matched import model as matched
 from reference_impl.synth.noise import FrameNoise, frame_noise
 
 _THREADED_FROM = 100_000  # pixels a frame; smaller ones are done before a thread has started
 _THREADS: int = vars(numba.config)["NUMBA_NUM_THREADS"]  # the usable cores, unless that variable is set
 _BLUR_KEYS = ("blur_sigma_x", "blur_sigma_y", "blur_angle")
 
+Shape = TypeVar("Shape", bound=Struct)
+
+
+def _typed(profile: Profile, shape: type[Shape]) -> Shape:
+    try:
+        # NumPy's numbers and arrays are as welcome as Python's.
+        return msgspec.convert(msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Bad profile: {error}. Its keys are {', '.join(shape.__struct_fields__)}.") from None
+
 
 class _FrameByFrame(Struct, frozen=True):
     version: ClassVar[int] = 1
     estimator: ClassVar[str | None] = None
+    measures: ClassVar[bool] = False
+    whole_clips: ClassVar[bool] = False
     profile_type: ClassVar[type[Struct]]
     darken_frame: ClassVar[Callable[[Frame, Any, int, FrameNoise, Frame], None]]
 
-    def _typed(self, profile: Profile) -> Struct:
-        try:
-            # NumPy's numbers and arrays are as welcome as Python's.
-            return msgspec.convert(
-                msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), self.profile_type
-            )
-        except msgspec.ValidationError as error:
-            keys = ", ".join(self.profile_type.__struct_fields__)
-            raise InputError(f"Bad profile: {error}. Its keys are {keys}.") from None
-
     def check(self, profile: Profile, frames: int) -> None:
-        for key, value in msgspec.structs.asdict(self._typed(profile)).items():
-            if isinstance(value, tuple) and len(value) != frames:
-                raise InputError(f"Bad profile: {key} has {len(value)} values, but the clip has {frames} frames.")
+        _typed(profile, self.profile_type)
 
     def darken(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Clip:
-        typed, dark = self._typed(profile), np.empty(clip.shape, np.uint8)
+        typed, dark = _typed(profile, self.profile_type), np.empty(clip.shape, np.uint8)
 
         def one(offset: int) -> None:
             frame, index = np.require(clip[offset], requirements=["C", "W"]), first + offset
@@ -75,6 +77,10 @@ class Cui(_FrameByFrame, frozen=True):
         return msgspec.structs.asdict(cui.random_profile(rng))
 
 
+class ReleasedCui(Cui, frozen=True):
+    darken_frame = partial(cui.darken, released=True)
+
+
 class Lin(_FrameByFrame, frozen=True):
     profile_type, darken_frame, estimator = lin.Profile, lin.darken, "den"
 
@@ -82,16 +88,49 @@ class Lin(_FrameByFrame, frozen=True):
         return lin.random_darkening(rng) | _from_bank(rng, bank)
 
 
+class ReleasedLin(Lin, frozen=True):
+    darken_frame = partial(lin.darken, released=True)
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        return lin.released_darkening(rng) | _from_bank(rng, bank)
+
+
+class Matched(_FrameByFrame, frozen=True):
+    profile_type, darken_frame, measures = matched.Profile, matched.darken, True
+
+    def measure(self, windows: Sequence[Clip]) -> Profile:
+        from reference_impl.synth.matched import tone
+
+        measurement: Profile = msgspec.to_builtins(tone.measure(windows))
+        return measurement
+
+    def adapt(self, measured: Bank, clean: Iterable[Sequence[Frame]]) -> Bank:
+        from reference_impl.synth.matched import tone
+
+        typed = [_typed(own, tone.Measurement) for source in measured.values() for own in source]
+        profiles = iter(tone.profiles(typed, [tone.look(frames) for frames in clean]))
+        return {name: [msgspec.to_builtins(next(profiles)) for _ in source] for name, source in measured.items()}
+
+    def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
+        profile = _from_bank(rng, bank)
+        return profile | {"blur": profile["blur"] * shrink}
+
+
 class RandomElvis(_FrameByFrame, frozen=True):
     profile_type, darken_frame = elvis.Profile, elvis.darken
+
+    def check(self, profile: Profile, frames: int) -> None:
+        for key, value in msgspec.structs.asdict(_typed(profile, elvis.Profile)).items():
+            if isinstance(value, tuple) and len(value) != frames:
+                raise InputError(f"Bad profile: {key} has {len(value)} values, but the clip has {frames} frames.")
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
         profile = elvis.profile_from_labels(*elvis.random_labels(rng, frames=1))
         return _shrunk(msgspec.structs.asdict(profile), shrink)
 
 
-class Elvis(_FrameByFrame, frozen=True):
-    profile_type, darken_frame, estimator = elvis.Profile, elvis.darken, "vdpnet"
+class Elvis(RandomElvis, frozen=True):
+    estimator = "vdpnet"
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
         profile = _from_bank(rng, bank)

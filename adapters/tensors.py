@@ -26,11 +26,17 @@ def check_device(name: str | None) -> None:
         raise InputError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 
 
+def has_gpu() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
+
+
 def best_device(name: str | None) -> torch.device:
     import torch
 
     check_device(name)
-    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    return torch.device(name or ("cuda" if has_gpu() else "cpu"))
 
 
 def floats(array: NDArray[Any], module: Module) -> Tensor:

@@ -1,7 +1,10 @@
-"""Pretrained weights from the Hugging Face hub."""
+"""Pretrained weights from the Hugging Face hub, and from their publishers' own addresses."""
 
 from __future__ import annotations
 
+import socket
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +17,9 @@ SWIN_TINY = "microsoft/swin-tiny-patch4-window7-224"
 DINOV2_SMALL = "facebook/dinov2-small"
 VGG16 = "timm/vgg16.tv_in1k"
 MASK2FORMER_SWIN_LARGE = "facebook/mask2former-swin-large-coco-instance"
+DETR = "facebook/detr-resnet-50"
+
+_DOWNLOAD_SECONDS = 30
 
 
 class WeightsUnavailable(OSError):
@@ -37,6 +43,21 @@ def hub_tensors(repository: str) -> dict[str, Tensor]:
     from safetensors.torch import load_file
 
     return load_file(hub_folder(repository) / "model.safetensors")
+
+
+def download(address: str) -> dict[str, Tensor]:
+    """Into PyTorch's cache."""
+    import torch
+
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
+    try:
+        with redirect_stdout(sys.stderr):
+            return torch.hub.load_state_dict_from_url(address, check_hash=True, weights_only=True)
+    except (OSError, RuntimeError) as error:
+        raise WeightsUnavailable(f"{address.rpartition('/')[2]} could not be downloaded; give a local copy") from error
+    finally:
+        socket.setdefaulttimeout(timeout)
 
 
 def quiet_transformers() -> None:

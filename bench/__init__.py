@@ -13,10 +13,22 @@ if TYPE_CHECKING:
     from bench.scoring.enhancement import score_enhance
     from bench.scoring.objects import score_det, score_vis
     from bench.scoring.realism import score_realism
+    from bench.transform import Darken
 
-__all__ = ["InputError", "compare", "darken", "run", "score_det", "score_enhance", "score_realism", "score_vis"]
+__all__ = [
+    "Darken",
+    "InputError",
+    "compare",
+    "darken",
+    "run",
+    "score_det",
+    "score_enhance",
+    "score_realism",
+    "score_vis",
+]
 
 _HOMES = {
+    "Darken": "bench.transform",
     "InputError": "adapters.errors",
     "compare": "bench.experiments.api",
     "darken": "bench.darkening",

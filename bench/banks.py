@@ -1,8 +1,5 @@
 """Profile files: one profile with its seed, one for each clip, or a bank of estimates."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +9,8 @@ from msgspec import Meta, Struct
 
 from adapters import registry
 from adapters.errors import InputError
-from adapters.protocols import Bank, Profile
-from bench.files import read_bytes
+from adapters.protocols import Profile, Synthesizer
+from bench.files import blaming, read_document, versioned
 
 FORMAT = 1
 
@@ -35,6 +32,8 @@ class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_field
 
 def rounded(value: Any) -> Any:
     """Five significant digits: more than any estimator knows, and short enough to read."""
+    if hasattr(value, "tolist"):  # a plug-in's NumPy values
+        value = value.tolist()
     if isinstance(value, dict):
         return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -42,37 +41,28 @@ def rounded(value: Any) -> Any:
     return float(f"{value:.5g}") if isinstance(value, float) else value
 
 
-def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
+def parse_profiles(document: Any, synthesizer: str) -> ProfileFile:
     """A bare profile, with none of the keys around it, is read too."""
-    try:
-        document = json.loads(read_bytes(path, 1 << 28))
-        if isinstance(document, dict) and "format" not in document:
-            document = {"format": FORMAT, "synthesizer": synthesizer, "profile": document}
-        if isinstance(document, dict) and isinstance(document["format"], int) and document["format"] > FORMAT:
-            raise ValueError(f"its format {document['format']} is from a newer darkbench")
-        stored = msgspec.convert(document, ProfileFile, strict=False)
-    except InputError:
-        raise
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: not a profile file: {error}.") from None
-    if stored.synthesizer.strip().lower() != synthesizer:
-        raise InputError(f"{path}: it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
+    if isinstance(document, dict) and "format" not in document:
+        return ProfileFile(format=FORMAT, synthesizer=synthesizer, profile=document)
+    stored = versioned(document, ProfileFile, FORMAT, "a profile file")
+    if stored.synthesizer.strip().lower() != synthesizer.strip().lower():
+        raise InputError(f"it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
     if [stored.profile, stored.sources, stored.clips].count(None) != 2:
-        raise InputError(f"{path}: it must hold one of `profile`, `sources` and `clips`.")
+        raise InputError("it must hold one of `profile`, `sources` and `clips`.")
     return stored
 
 
-@contextmanager
-def blaming(path: object) -> Iterator[None]:
-    """A fault in a profile's values shows only when it is used, and must still name its file, if it has one."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}" if path else str(error)) from None
+def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
+    document = read_document(path, "a profile file")
+    with blaming(path):
+        return parse_profiles(document, synthesizer)
 
 
-def default_bank(synthesizer: str) -> Bank:
-    if registry.synthesizer(synthesizer).estimator is None:
-        return {}
-    shipped = files("adapters").joinpath("banks", f"{synthesizer}.json").read_bytes()
-    return msgspec.json.decode(shipped, type=ProfileFile).sources or {}
+def default_bank(name: str, synthesizer: Synthesizer) -> dict[str, list[Profile]] | None:
+    if synthesizer.estimator is None and not synthesizer.measures:
+        return None
+    if name not in registry.SYNTHESIZERS:
+        raise InputError(f"{name} measures dark footage. Give it some to be like, or a profile.")
+    shipped = files("adapters").joinpath("banks", f"{name.removesuffix('-released')}.json").read_bytes()
+    return msgspec.json.decode(shipped, type=ProfileFile).sources

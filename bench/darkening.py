@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,10 +12,16 @@ import numpy as np
 
 from adapters import registry
 from adapters.errors import InputError
-from adapters.protocols import Bank, Clip, Profile
-from bench.banks import ProfileFile, blaming, default_bank, read_profiles, rounded
-from bench.files import StrPath
+from adapters.protocols import Bank, Clip, Profile, Synthesizer
+from bench import methods
+from bench.banks import FORMAT, ProfileFile, default_bank, parse_profiles, read_profiles, rounded
+from bench.data.selection import spread
+from bench.files import StrPath, blaming
+from bench.measuring import Frames, adapted, measured
+from bench.media.footage import Footage, save_frames, scenes_under
 from bench.seeds import rng_for
+
+_MOST_MEASURED = 64  # sources
 
 
 def as_clip(pixels: Any, what: str) -> Clip:
@@ -32,44 +39,83 @@ def check_seed(seed: int) -> int:
     return int(seed)
 
 
+def _scenes(dark: Sequence[Path]) -> list[Footage]:
+    return [
+        replace(scene, name=f"{number}/" * (len(dark) > 1) + (root.resolve().name if scene.name == "." else scene.name))
+        for number, root in enumerate(dark, start=1)
+        for scene in scenes_under(root)
+    ]
+
+
 def estimate_bank(dark: Sequence[Path], synth: str, **options: Any) -> dict[str, list[Profile]]:
-    """Profiles of real dark footage. The estimator is trained on first use, and cached; `options` are a run's."""
-    estimator = registry.synthesizer(synth).estimator
-    if estimator is None:
-        able = [name for name in registry.SYNTHESIZERS if registry.synthesizer(name).estimator]
+    """Profiles of real dark footage. An estimator is trained on first use, and cached; `options` are a run's."""
+    synthesizer = methods.synthesizer(synth)
+    if synthesizer.measures:
+        return measured(synthesizer, {scene.name: scene for scene in spread(_scenes(dark), _MOST_MEASURED)})
+    if synthesizer.estimator is None:
+        able = [name for name in registry.SYNTHESIZERS if (own := registry.synthesizer(name)).estimator or own.measures]
         raise InputError(
             f"{synth} draws its parameters at random and reads none from footage. These do: {', '.join(able)}."
         )
-    from dataclasses import replace
-
-    from bench.media.footage import scenes_under
     from bench.pipeline.checks import checked_footage
     from bench.pipeline.profiles import bank_stage
     from bench.pipeline.setup import make_setup
 
-    setup, scenes = make_setup(**options), []
-    for number, root in enumerate(dark, start=1):
-        prefix = f"{number}/" if len(dark) > 1 else ""
-        scenes += [
-            replace(scene, name=prefix + (root.resolve().name if scene.name == "." else scene.name))
-            for scene in scenes_under(root)
-        ]
-    bank = bank_stage(setup, estimator, checked_footage(setup.cache, "the given footage", scenes)).value
-    return {name: list(profiles) for name, profiles in bank.items()}
+    setup = make_setup(**options)
+    bank = bank_stage(setup, synthesizer.estimator, checked_footage(setup.cache, "the given footage", _scenes(dark)))
+    return {name: list(profiles) for name, profiles in bank.value.items()}
 
 
-def choose_profile(synth: str, given: ProfileFile | None, bank: Bank | None, seed: int, frames: int) -> Profile:
-    """The given profile, or one drawn from the given bank, or from the shipped one."""
-    synthesizer = registry.synthesizer(synth)
-    if given is not None and given.clips:
-        raise InputError("That profile file is for the clips of a data set, not for one clip.")
-    if given is not None and given.profile is not None:
-        profile = given.profile
-    else:
-        sources = bank or (given and given.sources) or default_bank(synth)
-        profile = rounded(synthesizer.draw(rng_for("profile", seed), sources, frames))
-    synthesizer.check(profile, frames)
-    return profile
+def _bank_like(like: Any, synth: str, options: dict[str, Any]) -> dict[str, list[Profile]]:
+    if isinstance(like, str | os.PathLike):
+        return estimate_bank([Path(like)], synth, **options)
+    clip = as_clip(like, "`like`")
+    if (synthesizer := methods.synthesizer(synth)).measures:
+        return measured(synthesizer, {"like": clip})
+    with TemporaryDirectory() as scratch:
+        save_frames(Path(scratch, "like"), clip)
+        return estimate_bank([Path(scratch, "like")], synth, **options)
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """A synthesizer, and where its profiles come from."""
+
+    synthesizer: Synthesizer
+    given: ProfileFile
+    file: StrPath | None = None  # to name, if the fault is its own
+
+    def bank_for(self, clean: Sequence[Frames]) -> Bank:
+        with blaming(self.file):
+            return adapted(self.synthesizer, self.given.sources, clean) if self.given.sources else {}
+
+    def profile(self, bank: Bank, seed: int, frames: int) -> Profile:
+        with blaming(self.file):
+            if self.given.clips:
+                raise InputError("That profile file is for the clips of a data set, not for one clip.")
+            profile = self.given.profile
+            if profile is None:
+                profile = rounded(self.synthesizer.draw(rng_for("profile", seed), bank, frames))
+            self.synthesizer.check(profile, frames)
+        return profile
+
+    def darken(self, clip: Any, seed: int) -> Clip:
+        frames = as_clip(clip, "The clip")
+        dark = self.synthesizer.darken(frames, self.profile(self.bank_for([frames]), seed, len(frames)), seed)
+        return dark if np.ndim(clip) == 4 else dark[0]
+
+
+def chooser(synth: str, profile: Profile | StrPath | None, like: Any, **options: Any) -> Chooser:
+    """From the given profile or file, from footage to be like, or else from the shipped bank."""
+    synthesizer = methods.synthesizer(synth)
+    if profile is not None and like is not None:
+        raise InputError("Give either a profile or footage to be like, not both.")
+    if isinstance(profile, dict):
+        return Chooser(synthesizer, parse_profiles(profile, synth))
+    if profile is not None:
+        return Chooser(synthesizer, read_profiles(Path(profile), synth), profile)
+    sources = default_bank(synth, synthesizer) if like is None else _bank_like(like, synth, options)
+    return Chooser(synthesizer, ProfileFile(format=FORMAT, synthesizer=synth, sources=sources))
 
 
 def darken(
@@ -86,26 +132,8 @@ def darken(
     from `like` (real dark footage, as an array or a path), or else is drawn. Without a `seed`, every
     call gives new noise.
     """
-    frames, synthesizer = as_clip(clip, "The clip"), registry.synthesizer(synth)
-    if profile is not None and like is not None:
-        raise InputError("Give either a profile or footage to be like, not both.")
-    given, bank = None, None
-    if isinstance(profile, dict):
-        given = ProfileFile(format=1, synthesizer=synth, profile=profile)
-    elif profile is not None:
-        given = read_profiles(Path(profile), synth)
-    elif isinstance(like, str | os.PathLike):
-        bank = estimate_bank([Path(like)], synth)
-    elif like is not None:
-        from bench.media.footage import save_frames
-
-        with TemporaryDirectory() as scratch:
-            save_frames(Path(scratch, "like"), as_clip(like, "`like`"))
-            bank = estimate_bank([Path(scratch, "like")], synth)
+    as_clip(clip, "The clip")
+    source = chooser(synth, profile, like)
     if seed is None:
-        seed = given.seed if given and given.seed is not None else secrets.randbits(63)
-    seed = check_seed(seed)
-    with blaming(None if isinstance(profile, dict) else profile):
-        chosen = choose_profile(synth, given, bank, seed, len(frames))
-    dark = synthesizer.darken(frames, chosen, seed)
-    return dark if np.ndim(clip) == 4 else dark[0]
+        seed = secrets.randbits(63) if source.given.seed is None else source.given.seed
+    return source.darken(clip, check_seed(seed))

@@ -1,5 +1,6 @@
 """Listing files as users have them, and writing files whole or not at all."""
 
+import json
 import os
 import re
 import shutil
@@ -7,13 +8,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from adapters.errors import InputError
 
 StrPath = str | os.PathLike[str]
+Shape = TypeVar("Shape")
 
 
 def entries(folder: Path) -> list[Path]:
@@ -41,13 +43,47 @@ def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from walk(child, _above | {real})
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def limit_bytes(path: Path, limit: int) -> None:
     try:
         if (size := path.stat().st_size) > limit:
             raise InputError(f"{path}: at {size:,} bytes it is over the limit of {limit:,}.")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    limit_bytes(path, limit)
+    try:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+
+
+@contextmanager
+def blaming(path: object) -> Iterator[None]:
+    """A fault in a value often shows only when it is used, and must still name its file, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
+
+
+def read_document(path: Path, what: str) -> Any:
+    content = read_bytes(path, 1 << 28)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not {what}: {error}.") from None
+
+
+def versioned(document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
+    """A document of one of our own formats."""
+    if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > newest:
+        raise InputError(f"its format {document['format']} is from a newer darkbench.")
+    try:
+        return msgspec.convert(document, shape, strict=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"not {what}: {error}.") from None
 
 
 @contextmanager
@@ -64,7 +100,7 @@ def whole(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with whole(path) as draft:
         draft.write_bytes(content)
 

@@ -11,6 +11,7 @@ from bench import processes
 Item = TypeVar("Item")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+bars = True  # off in a process that shares the terminal
 
 
 def say(message: str) -> None:
@@ -20,7 +21,7 @@ def say(message: str) -> None:
 
 def track(items: Iterable[Item], label: str, total: int, done: int = 0) -> Iterator[Item]:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    silent = not (console.is_terminal and processes.is_main())
+    silent = not (bars and console.is_terminal and processes.is_main())
     with Progress(*columns, console=console, transient=True, disable=silent, refresh_per_second=2) as bar:
         task = bar.add_task(label, total=total, completed=done)
         for item in items:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from adapters.weights import WeightsUnavailable
 from bench.cli.main import main
 from tests.support import SHARED
 
@@ -19,7 +20,7 @@ def cache(tmp_path_factory):
 
 
 def no_download(address):
-    raise OSError("tests do not fetch Inception's weights")
+    raise WeightsUnavailable("tests fetch weights from the hub only")
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,7 @@ def isolated(tmp_path, cache, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE", str(cache))
     monkeypatch.delenv("BENCH_DATA", raising=False)
-    monkeypatch.setattr("bench.scoring.networks._download", no_download)
+    monkeypatch.setattr("adapters.weights.download", no_download)
 
 
 @pytest.fixture(scope="session")

@@ -16,9 +16,10 @@ class Run:
     seed: Annotated[int, Parameter(help="The first seed.")] = 0
     seeds: Annotated[int, Parameter(help="How many times to train each row. Naming a winner takes 3.")] = 1
     validation: Annotated[bool, Parameter(help="Test on a fixed hold-out of the training data.")] = False
-    executor: Annotated[Literal["here", "slurm", "local"], Parameter(help="slurm and local run stages as jobs.")] = (
-        "here"
-    )
+    executor: Annotated[
+        Literal["here", "serial", "slurm", "local"],
+        Parameter(help="serial keeps all in one process; slurm and local run stages as jobs."),
+    ] = "here"
     dry_run: Annotated[bool, Parameter(help="List the stages and what they need; train nothing.")] = False
 
 

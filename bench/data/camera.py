@@ -55,12 +55,15 @@ def _develop(light: NDArray[np.float32], quality: int) -> Frame:
     return np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
-def film(frames: Iterable[Frame], rng: np.random.Generator) -> Iterator[Frame]:
-    """One bright video as this camera would have recorded it at night."""
+def film(
+    frames: Iterable[Frame], rng: np.random.Generator, shade: NDArray[np.float64] | None = None
+) -> Iterator[Frame]:
+    """One bright video as this camera would have recorded it at night. `shade` is the share of light at each pixel."""
     previous = None
     for frame in frames:
         if previous is None:
             lighting, quality = _lighting(frame.shape[0], frame.shape[1], rng), int(rng.integers(80, 96))
+            lighting = lighting if shade is None else lighting * shade[..., None]
             sensor = np.random.default_rng(0)  # one camera, so the same faults in every video
             response, hot = (sensor.gamma(2500, 1 / 2500, frame.shape), 40.0 * (sensor.random(frame.shape) < 3e-4))
             shake = rng.uniform(0, 0.02) * min(frame.shape[:2])

@@ -16,7 +16,7 @@ DATA_SETS = {
     "ytvis_2021": DataSet("VIS, with --set vis_data=ytvis_2021", "https://youtube-vos.org/dataset/vis/"),
     "ovis": DataSet("VIS, with --set vis_data=ovis", "https://songbai.site/ovis/"),
     "davis": DataSet("VIS: the stand-in for YouTube-VIS", "https://davischallenge.org"),
-    "coco": DataSet("pseudo-videos for the published VIS recipes", "https://cocodataset.org"),
+    "coco": DataSet("pseudo-videos for VIS, and bright images for detection", "https://cocodataset.org"),
     "lmot": DataSet(
         "real dark video with boxes: profiles, and the source of lmot-s", "https://github.com/xinzwang/LMOT"
     ),
@@ -26,20 +26,19 @@ DATA_SETS = {
     "bvi-rlv": DataSet("paired dark video: profiles", "https://doi.org/10.21227/mzny-8c77"),
     "lol": DataSet("paired dark stills: the stand-in for SDSD", "https://daooshee.github.io/BMVC2018website/"),
     "real-lol-blur": DataSet("real blurred night frames: Table 4", "https://github.com/sczhou/LEDNet"),
+    "nod": DataSet("real night photographs with boxes: nod", "https://github.com/igor-morawski/NOD"),
     "dark": DataSet("any unlabelled dark footage: profiles, and Table 4", "your own images and videos"),
 }
 
 
-def find_sets(root: Path) -> dict[str, Path]:
+def folders_in(root: Path) -> dict[str, Path]:
+    """By lower-case name, which for a known set is its own spelling."""
     from bench.files import subfolders
 
     if not root.is_dir():
         raise InputError(f"{root}: no such data folder.")
     spellings = {name.replace("-", "_"): name for name in DATA_SETS}
-    folders = {folder.name.lower().replace("-", "_"): folder for folder in subfolders(root)}
-    if not (found := {name: folders[spelling] for spelling, name in spellings.items() if spelling in folders}):
-        raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")
-    return found
+    return {spellings.get(own.name.lower().replace("-", "_"), own.name.lower()): own for own in subfolders(root)}
 
 
 def missing(name: str) -> str:

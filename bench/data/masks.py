@@ -3,20 +3,19 @@
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from pycocotools import mask as coco_mask
 
+from adapters.masks import counts
 from bench.media.images import Size
 from bench.scoring.coco_json import Mask, Rle
 from bench.scoring.run_lengths import read_runs
 
 
-def from_counts(counts: str | None, size: Size) -> Rle | None:
-    return None if counts is None else Rle(size, msgspec.Raw(msgspec.json.encode(counts)))
+def from_counts(text: str | None, size: Size) -> Rle | None:
+    return None if text is None else Rle(size, msgspec.Raw(msgspec.json.encode(text)))
 
 
 def encode(mask: NDArray[np.bool_]) -> Rle | None:
-    counts = coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode() if mask.any() else None
-    return from_counts(counts, (mask.shape[0], mask.shape[1]))
+    return from_counts(counts(mask), (mask.shape[0], mask.shape[1]))
 
 
 def decode(mask: Mask, size: Size) -> NDArray[np.bool_]:

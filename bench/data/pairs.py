@@ -10,6 +10,7 @@ from bench.files import some, subfolders
 from bench.media import images
 from bench.media.footage import Footage
 from bench.media.images import Size, images_in
+from bench.scoring.enhancement import pair_up
 
 _FRAMES = images.SUFFIXES | {".npy"}
 SCORED_FRAMES = 30  # of each test sequence: SDSD's protocol, which we also apply to DID
@@ -81,6 +82,19 @@ def read_lol(root: Path) -> Splits[list[Pair]]:
         return [Pair(Footage(stem, (low[stem],)), Footage(stem, (high[stem],))) for stem in low]
 
     return Splits(split("our485"), split("eval15"))
+
+
+def read_own(root: Path) -> Splits[list[Pair]]:
+    """train and test, each with dark and bright, paired as `bench score enhance` pairs them."""
+    home = folder_holding(root, "train")
+
+    def split(name: str) -> list[Pair]:
+        sides = child(home, f"{name}/dark", f"{name}/low"), child(home, f"{name}/bright", f"{name}/high")
+        if sides[0] is None or sides[1] is None:
+            raise InputError(f"{home}: expected the folders {name}/dark and {name}/bright.")
+        return [Pair(*scene) for scene in pair_up(sides[0], sides[1])]
+
+    return Splits(split("train"), split("test"))
 
 
 def read_sdsd(root: Path) -> dict[str, Splits[list[Pair]]]:

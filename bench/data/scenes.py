@@ -91,12 +91,16 @@ def _background(split: str, rng: np.random.Generator, frames: int) -> list[Frame
     ]
 
 
+def _turn(shape: _Shape, index: int) -> Points:
+    cos, sin = np.cos(shape.angles[index]), np.sin(shape.angles[index])
+    return shape.radius * np.array([[cos, -sin], [sin, cos]])
+
+
 def _paint(frame: Frame, shapes: list[_Shape], index: int) -> NDArray[np.uint8]:
     """Draw the shapes, small ones in front, and return which one shows at each pixel."""
     owner = np.zeros(SIZE, np.uint8)
     for number, shape in enumerate(shapes, start=1):
-        cos, sin = np.cos(shape.angles[index]), np.sin(shape.angles[index])
-        turn = shape.radius * np.array([[cos, -sin], [sin, cos]])
+        turn = _turn(shape, index)
         cv2.fillPoly(owner, [np.rint(_outline(shape.label) @ turn.T + shape.centres[index]).astype(np.int32)], number)
         placement = np.column_stack([turn * 2 / _TEXTURE, shape.centres[index] - turn.sum(1)])
         skin = cv2.warpAffine(shape.texture, placement, SIZE[::-1], borderMode=cv2.BORDER_REPLICATE)
@@ -118,6 +122,21 @@ def _video(root: Path, split: str, number: int, length: int) -> Labelled:
         for k, shape in enumerate(shapes, start=1)
     ]
     return Labelled(Footage(name, tuple(files)), number, SIZE, [track for track in tracks if any(track.segmentations)])
+
+
+def still(split: str, rng: np.random.Generator) -> tuple[Frame, NDArray[np.uint8], Points, NDArray[np.int64]]:
+    """A frame with more and smaller shapes; which shows at each pixel; each whole shape's corners; and its label."""
+    drawn = [_shape(rng, 3) for _ in range(rng.integers(2, 6))]
+    shapes = sorted(
+        (shape._replace(radius=25 + 0.5 * shape.radius) for shape in drawn), key=lambda shape: -shape.radius
+    )
+    (frame,) = _background(split, rng, 1)
+    owner, outlines = (
+        _paint(frame, shapes, 1),
+        [_outline(shape.label) @ _turn(shape, 1).T + shape.centres[1] for shape in shapes],
+    )
+    corners = np.array([[*outline.min(0), *outline.max(0)] for outline in outlines]) + 0.5
+    return frame, owner, corners, np.array([shape.label for shape in shapes])
 
 
 def write_scenes(root: Path, train_videos: int, test_videos: int, frames: int) -> None:

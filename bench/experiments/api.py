@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from adapters import registry
 from adapters.errors import InputError, unknown
-from bench import processes
-from bench.experiments import runner, synthesis_tables, vis_tables
+from adapters.tensors import has_gpu
+from bench import methods, processes
+from bench.config import FILE, read_config
+from bench.experiments import detection_tables, jobs, robustness_tables, runner, synthesis_tables, vis_tables
 from bench.experiments.records import Record, read_records
-from bench.files import StrPath
+from bench.experiments.types import PAPERS
+from bench.files import StrPath, blaming
 from bench.pipeline.cache import Stage, with_ancestors
 from bench.pipeline.setup import Setup, make_setup
 from bench.reports.leaderboards import by_comparison, write_leaderboards
@@ -23,7 +25,7 @@ from bench.reports.leaderboards import by_comparison, write_leaderboards
 if TYPE_CHECKING:
     import pandas as pd
 
-Executor = Literal["here", "slurm", "local"]
+Executor = Literal["here", "serial", "slurm", "local"]
 
 _TABLES: dict[str, runner.Declare] = {
     "table1": vis_tables.table1,
@@ -36,7 +38,21 @@ _TABLES: dict[str, runner.Declare] = {
     "tableS3": synthesis_tables.table_s3,
     "estimators": synthesis_tables.estimators,
     "ready": vis_tables.ready,
+    "nod": detection_tables.nod,
+    "shelf": detection_tables.shelf,
+    "darkness": robustness_tables.darkness,
+    "transfer": robustness_tables.transfer,
+    "realism": synthesis_tables.realism_table,
 }
+
+
+def _assignments(overrides: Mapping[str, Any]) -> list[str]:
+    """As --set takes them. TOML reads finetune.steps as a table within a table."""
+    flat = {}
+    for key, value in overrides.items():
+        nested = isinstance(value, dict) and not key.endswith("augmentation")
+        flat |= {f"{key}.{name}": own for name, own in value.items()} if nested else {key: value}
+    return [f"{key}={msgspec.json.encode(value).decode()}" for key, value in flat.items()]
 
 
 @dataclass(frozen=True)
@@ -48,14 +64,27 @@ class Request:
     seeds: int
     options: Mapping[str, Any]  # for make_setup
 
+    def parts(self) -> list[Request]:
+        """Each of the user's own experiments has settings of its own, which the command line's add to."""
+        own = read_config().experiments
+        if taken := [name for name in own if name.lower() in map(str.lower, _TABLES)]:
+            raise InputError(f"{FILE}: [experiments.{taken[0]}]: that name is taken. Choose another.")
+        rest = [name for name in self.experiments if name not in own]
+        parts = [replace(self, experiments=rest)] if rest or not self.experiments else []
+        for name in dict.fromkeys(name for name in self.experiments if name in own):
+            overrides = [*_assignments(own[name].set), *self.options.get("overrides", ())]
+            options = {"experiment": name, "overrides": overrides, "rows": self.options.get("rows") or own[name].rows}
+            parts.append(Request(own[name].tables, (), max(self.seeds, own[name].seeds), {**self.options, **options}))
+        return parts
+
     def plan(self) -> tuple[Setup, list[runner.Planned]]:
         spellings = {name.lower(): name for name in _TABLES}
         if strangers := [name for name in self.experiments if name.lower() not in spellings]:
-            raise unknown("experiment", strangers[0], _TABLES)
+            raise unknown("experiment", strangers[0], [*_TABLES, *read_config().experiments])
         if not (self.experiments or self.synthesizers):
             raise InputError(f"Name an experiment to run: {', '.join(_TABLES)}.")
         for name in self.synthesizers:
-            registry.synthesizer(name)
+            methods.synthesizer(name)
         declarations = [_TABLES[name] for name in dict.fromkeys(spellings[name.lower()] for name in self.experiments)]
         if self.synthesizers:
             declarations.append(partial(synthesis_tables.compare, names=list(dict.fromkeys(self.synthesizers))))
@@ -81,7 +110,7 @@ def dry_run(request: Request) -> list[dict[str, Any]]:
             "needs": list(stage.needs),
             "key": stage.key,
         }
-        for stage in with_ancestors(request.stages())
+        for stage in with_ancestors([stage for part in request.parts() for stage in part.stages()])
         if stage.build is not None or stage.kind in ("data", "checkpoint", "missing")
     ]
 
@@ -96,18 +125,27 @@ def _check_before_training(stages: Sequence[Stage[Any]], out: Path) -> None:
         stage.cache.ensure(stage)
 
 
+def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
+    """A smoke stage is over before a process has started, and one at paper scale uses all the cores well."""
+    if setup.scale_name != "small" or processes.count() > 1 or all(own.cache.stored(own) for own in stages):
+        return False
+    return setup.device == "cpu" or (setup.device is None and not has_gpu())
+
+
 def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
-    setup, rows = request.plan()
-    _check_before_training(list(with_ancestors(runner.stages_of(rows))), out)
-    if executor != "here":
-        from bench.experiments.slurm import build_as_jobs
-
-        build_as_jobs(request.stages, executor, setup.slurm)
-    outcome = runner.execute(setup, rows, out)
-    if request.synthesizers and not outcome.failures:
-        from bench.reports.contact_sheet import write_contact_sheets
-
-        write_contact_sheets(setup, list(dict.fromkeys(request.synthesizers)), outcome.records, out)
+    plans, outcome = [], runner.Outcome([], [])
+    for part in request.parts():
+        with blaming((name := part.options.get("experiment")) and f"{FILE}: [experiments.{name}]"):
+            plans.append((part, *part.plan()))
+        _check_before_training(list(with_ancestors(runner.stages_of(plans[-1][2]))), out)
+    for part, setup, rows in plans:
+        stages = runner.stages_of(rows)
+        if executor in ("slurm", "local"):
+            jobs.build_as_jobs(part.stages, stages, executor, setup.slurm)
+        elif executor == "here" and _suits_lanes(setup, stages):
+            jobs.build_in_lanes(part.stages, stages)
+        done = runner.execute(setup, rows, out)
+        outcome = runner.Outcome(outcome.records + done.records, outcome.failures + done.failures)
     if processes.is_main() and outcome.records:
         write_leaderboards(out)
     return outcome
@@ -137,7 +175,7 @@ def _frame(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def _request(experiments: Sequence[str], synthesizers: Sequence[str], seeds: int, options: dict[str, Any]) -> Request:
-    overrides = [f"{key}={msgspec.json.encode(value).decode()}" for key, value in options.pop("overrides", {}).items()]
+    overrides = _assignments(options.pop("overrides", {}))
     weights = [f"{name}={file}" for name, file in options.pop("weights", {}).items()]
     return Request(experiments, synthesizers, seeds, options | {"overrides": overrides, "weights": weights})
 
@@ -157,4 +195,4 @@ def compare(
     *synthesizers: str, seeds: int = 1, out: StrPath = ".", executor: Executor = "here", **options: Any
 ) -> list[pd.DataFrame]:
     """Like `run`, for `bench compare`."""
-    return _frames(_request((), synthesizers or synthesis_tables.RIVALS, seeds, options), out, executor)
+    return _frames(_request((), synthesizers or PAPERS, seeds, options), out, executor)

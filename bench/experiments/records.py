@@ -1,19 +1,16 @@
 """Run records: one versioned JSON file a row, with all that is needed to trust it and to rank it."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 
-from adapters.errors import InputError
 from adapters.phases import ScaleName
 from bench.experiments.names import TITLES
 from bench.experiments.types import Kind
-from bench.files import pretty_json, read_bytes, write_bytes
+from bench.files import blaming, pretty_json, read_document, versioned, write_bytes
 from bench.pipeline.cache import Step, digest
 from bench.provenance import Environment
 from bench.scoring.estimates import Estimate, Interval
@@ -58,7 +55,11 @@ class Record(Struct, kw_only=True):
 
 def _file_name(text: str) -> str:
     safe = re.sub(r"[^\w+.-]", "_", text, flags=re.ASCII)
-    return safe if safe == text else f"{safe}-{digest(text)[:6]}"
+    return (
+        safe
+        if safe == text and safe[:1] != "." and len(safe) <= 150
+        else f"{safe.lstrip('.')[:150]}-{digest(text)[:6]}"
+    )
 
 
 def record_path(record: Record) -> Path:
@@ -74,15 +75,9 @@ def write_record(results: Path, record: Record) -> None:
 
 
 def read_record(path: Path) -> Record:
-    try:
-        document = json.loads(read_bytes(path, 1 << 28))
-        if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > FORMAT:
-            raise ValueError(f"its format {document['format']} is from a newer darkbench")
-        return msgspec.convert(document, Record)
-    except InputError:
-        raise
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: not a run record: {error}.") from None
+    document = read_document(path, "a run record")
+    with blaming(path):
+        return versioned(document, Record, FORMAT, "a run record")
 
 
 def read_records(results: Path) -> list[Record]:

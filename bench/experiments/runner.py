@@ -2,7 +2,8 @@
 
 import shlex
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ import numpy as np
 
 from adapters.errors import InputError, unknown
 from adapters.weights import WeightsUnavailable
-from bench import processes
+from bench import methods, processes
 from bench.experiments.records import FORMAT, Record, SeedScore, record_path, write_record
-from bench.experiments.types import Cells, Row, Table
-from bench.files import whole
-from bench.pipeline.cache import Stage, digest, history_of
+from bench.experiments.types import Cells, Figure, Row, Table
+from bench.files import whole, write_bytes
+from bench.pipeline.cache import Stage, digest, history_of, stops_the_run
 from bench.pipeline.setup import Setup
 from bench.progress import say
 from bench.provenance import environment
@@ -59,13 +60,27 @@ def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Plan
     ]
     declared = dict.fromkeys(own.rows[0].name for own in planned)
     if strangers := [name for name in setup.rows if name not in declared]:
-        raise unknown("row", strangers[0], declared)
+        if guest := methods.guest(strangers[0]):
+            raise InputError(f"{guest.name}: these tables have no row for its role, {guest.role}.")
+        raise unknown("row", strangers[0], [*declared, *methods.guest_names()])
     return [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
 
 
 def stages_of(rows: Sequence[Planned]) -> list[Stage[Any]]:
+    scores = [stage for row in rows for part in row.parts for stage in (part.scores, part.submission) if stage]
+    return scores + [figure.stage for figure, _ in _figures(rows)]
+
+
+def _figures(rows: Sequence[Planned]) -> list[tuple[Figure, Planned]]:
+    """Those whose rows are all here, each with one of them."""
+    by_table: dict[int, dict[str, Planned]] = {}
+    for planned in rows:
+        by_table.setdefault(id(planned.table), {})[planned.rows[0].name] = planned
     return [
-        stage for row in rows for part in row.parts for stage in (part.scores, part.submission) if stage is not None
+        (figure, own[figure.rows[0]])
+        for own in by_table.values()
+        for figure in next(iter(own.values())).table.figures
+        if figure.rows and own.keys() >= set(figure.rows)
     ]
 
 
@@ -90,8 +105,8 @@ def _command(setup: Setup, table: Table, row: Row, seeds: list[int]) -> str:
     if table.name == "compare":
         words = ["compare", *(["--synth", row.name] if row.kind == "retrained" else [])]
     else:
-        words = ["run", table.name, "--rows", row.name]
-    words += ["--scale", setup.scale_name, *(["--data", "DIR"] if setup.data else []), "--seed", str(seeds[0])]
+        words = ["run", setup.experiment or table.name, "--rows", row.name]
+    words += ["--scale", setup.scale_name, *(["--data", "DIR"] if setup.folders else []), "--seed", str(seeds[0])]
     words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * setup.validation
     for key, value in setup.overrides.items():
         words += ["--set", f"{key}={msgspec.json.encode(value).decode()}"]
@@ -165,18 +180,30 @@ def _write_submissions(out: Path, record: Record, planned: Planned) -> None:
 
 def execute(setup: Setup, rows: Sequence[Planned], out: Path) -> Outcome:
     """Each row's record is written as soon as it is whole. A row that fails does not stop the others."""
-    outcome, missing = Outcome([], []), dict[str, str]()
-    for planned in rows:
+    outcome, missing, done = Outcome([], []), dict[str, str](), list[Planned]()
+
+    @contextmanager
+    def surviving(what: str) -> Iterator[None]:
         try:
-            record = _record(setup, planned, missing)
-        except (ArithmeticError, RuntimeError, WeightsUnavailable) as error:
-            if processes.count() > 1:  # the other processes cannot know, so all must stop
+            yield
+        except Exception as error:
+            if processes.count() > 1 or stops_the_run(error):  # other processes cannot know, so all must stop
                 raise
-            outcome.failures.append(f"{planned.table.name}, row {planned.rows[0].name}: {error}")
+            expected = isinstance(error, ArithmeticError | RuntimeError | OSError)
+            outcome.failures.append(f"{what}: {error if expected else repr(error)}")
             say(f"Failed: {outcome.failures[-1]}")
-            continue
-        outcome.records.append(record)
-        if processes.is_main():
-            write_record(out / "results", record)
-            _write_submissions(out, record, planned)
+
+    for planned in rows:
+        with surviving(f"{planned.table.name}, row {planned.rows[0].name}"):
+            record = _record(setup, planned, missing)
+            if processes.is_main():
+                write_record(out / "results", record)
+                _write_submissions(out, record, planned)
+            outcome.records.append(record)
+            done.append(planned)
+    for figure, planned in _figures(done):
+        with surviving(f"{planned.table.name}, figure {figure.stage.label}"):
+            drawn, record = figure.stage.value, outcome.records[[own is planned for own in done].index(True)]
+            if processes.is_main():
+                write_bytes(out / "results" / record_path(record).with_name(drawn.name), drawn.read_bytes())
     return outcome

@@ -1,28 +1,30 @@
 """The tables about enhancement, realism and the estimators, and the comparison of synthesizers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from adapters import registry
-from bench.experiments import vis_tables
-from bench.experiments.types import Cells, Row, Table, cells
+from bench.experiments import detection_tables, vis_tables
+from bench.experiments.types import RELEASED, SYNTHESIZERS, Cells, Figure, Row, Table, cells
 from bench.media.footage import Footage
 from bench.pipeline import enhance, profiles, realism
+from bench.pipeline.box_data import box_data
 from bench.pipeline.cache import Stage
-from bench.pipeline.dark_data import PairData, pair_data, real_dark_test, side_of, unpaired_dark
+from bench.pipeline.dark_data import DarkFootage, PairData, pair_data, real_dark_test, side_of, unpaired_dark
 from bench.pipeline.labelled_data import footage_of, vis_data
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Trained, imported
+from bench.reports import realism_figures
 from bench.scoring.enhancement import Matching
 
-RIVALS = ("lv", "cui", "lin", "ours")
 _CONTROLS = {"clean": "trained without darkening", "real-pairs": "trained on the real dark and bright pairs"}
 _ABLATION = {
     "vdpnet-plain": "neither the cosine loss nor fusion",
     "vdpnet-angular": "the cosine loss alone",
     "vdpnet": "both",
 }
+_FLOOR = "the floor: the dark scenes that the profiles come from"
 _FIDELITY = ("PSNR", "SSIM", "LPIPS")
 _REALISM = ("KLD", "noise_KLD", "FID", "FD_DINOv2", "samples")
 
@@ -50,12 +52,19 @@ def _enhancement_table(setup: Setup, name: str, data: PairData, matching: Matchi
     def scored(row: str) -> list[Cells]:
         return _fidelity(setup, data, _enhancer(setup, data, row), matching)
 
-    rows = [Row(row, scored(row)) for row in RIVALS]
+    rows = [Row(row, scored(row)) for row in setup.synthesizers((*SYNTHESIZERS, *RELEASED))]
     rows += [Row(row, scored(row), "control", about) for row, about in _CONTROLS.items()]
+    for guest in setup.guests("enhancer"):
+        model = enhance.trained_enhancer(setup, data.train, None, real=True, guest=guest)
+        about = "another enhancer" + ", trained on the real pairs" * guest.trains
+        # The ranked rows differ in their synthesizer alone, so this one stands beside real-pairs.
+        rows.append(
+            Row(guest.name, _fidelity(setup, data, model, matching), "control" if guest.trains else model.kind, about)
+        )
     if data.name in setup.weights:
         model = imported(setup, data.name, registry.enhancer(enhance.ENHANCER, "paper").model)
         rows.append(Row("authors", _fidelity(setup, data, model, matching), "rescored", "a given SDSD-Net checkpoint"))
-    about = f"{_about_pairs(data)} Every row is SDSD-Net. LPIPS uses VGG-16."
+    about = f"{_about_pairs(data)} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
     if matching:
         about += " Each output is first given its reference's histogram, which flatters it."
     return Table(name, data.name, about, _FIDELITY, [data.train, data.test], rows)
@@ -86,10 +95,10 @@ def table4(setup: Setup) -> list[Table]:
     for dark, real in unpaired_dark(setup):
         rows = []
         for name, about in _ABLATION.items():
-            parts = _realism(setup, real, clean, profiles.darkening(setup, "ours", dark, shrunk=False, estimator=name))
+            parts = _realism(setup, real, clean, profiles.darkening(setup, "ours", dark, clean, None, name))
             rows.append(Row(name, parts, "rescored" if name in setup.weights else "retrained", about))
         floor = _realism(setup, real, dark.footage, None)
-        rows.append(Row("real", floor, "control", "the floor: the scenes that the profiles come from"))
+        rows.append(Row("real", floor, "control", _FLOOR))
         about = f"Clean frames of {data.name}, darkened with profiles from some {dark.name} scenes, against its others."
         if dark.footage.kind == "data" and all(scene.length < 5 for scene in dark.footage.value):
             about += " These are loose stills, which cannot show what temporal fusion does."
@@ -116,27 +125,83 @@ def estimators(setup: Setup) -> list[Table]:
     return tables
 
 
-def compare(setup: Setup, names: Sequence[str]) -> list[Table]:
-    """Table 3's and Table 5's own stages, with realism and speed beside them."""
-    test, tables = real_dark_test(setup), []
-    for data in pair_data(setup):
-        real, bright, rows = side_of(data.test, "dark"), side_of(data.train, "bright"), []
-        for name in names:
-            darkening = profiles.pair_darkening(setup, data, name)
-            parts = _realism(setup, real, bright, darkening)
-            parts.append(cells(vis_tables.synthesizer_scores(setup, name, test), ["AP", "AP50"]))
-            parts += _fidelity(setup, data, _enhancer(setup, data, name))
-            rows.append(Row(name, [*parts, cells(realism.speed(setup, darkening, bright), ["frames_per_s"])]))
-        floor = _realism(setup, real, side_of(data.train, "dark"), None)
-        floor += _fidelity(setup, data, _enhancer(setup, data, "real-pairs"))
-        about = "the floor: the dark side of the same training scenes, and SDSD-Net trained on it"
-        rows.append(Row("real-pairs", floor, "control", about))
-        about = (
-            f"Realism: bright training frames of {data.name}, darkened, against its dark test frames. "
-            f"AP: Table 3, on {test.name}. PSNR, SSIM and LPIPS (VGG-16): Table 5, on {data.name}. "
-            "Speed: 720p frames on all cores."
+class _Likeness(NamedTuple):
+    """Clean frames to darken, dark scenes to take profiles from, and other dark scenes to compare with."""
+
+    dark: DarkFootage
+    clean: Stage[list[Footage]]
+    real: Stage[list[Footage]]
+    side: int | None
+    about: str
+
+    def darkening(self, setup: Setup, name: str) -> Darkening:
+        return profiles.darkening(setup, name, self.dark, self.clean, self.side)
+
+    def figures(self, setup: Setup, names: Sequence[str]) -> list[Figure]:
+        own, title = (
+            [self.darkening(setup, name) for name in names],
+            "simulated camera" if self.dark.simulated else "real",
         )
-        columns = [*_REALISM, "AP", "AP50", *_FIDELITY, "frames_per_s"]
-        shared = [data.train, data.test, *vis_tables.real_dark_sources(setup, test)]
-        tables.append(Table("compare", data.name, about, columns, shared, rows))
+        return [
+            Figure(realism_figures.contact_sheet(setup, self.dark.footage, self.clean, own, title), names),
+            Figure(realism_figures.statistics(setup, self.real, self.clean, own, title), names),
+        ]
+
+
+def _paired_likeness(setup: Setup, data: PairData) -> _Likeness:
+    dark = DarkFootage(data.name, side_of(data.train, "dark"), data.simulated)
+    about = f"Bright training frames of {data.name}, darkened, against its dark test frames."
+    side = setup.scale.test_side if data.simulated else None
+    return _Likeness(dark, side_of(data.train, "bright"), side_of(data.test, "dark"), side, about)
+
+
+def _unpaired_likenesses(setup: Setup) -> list[_Likeness]:
+    data = vis_data(setup)
+    about = "Clean frames of {}, darkened with profiles from some {} scenes, against its others."
+    return [
+        _Likeness(dark, footage_of(data.train), real, None, about.format(data.name, dark.name))
+        for dark, real in unpaired_dark(setup)
+        if not dark.simulated
+    ]
+
+
+def realism_table(setup: Setup) -> list[Table]:
+    unpaired, names, tables = _unpaired_likenesses(setup), setup.synthesizers(SYNTHESIZERS), []
+    paired = [_paired_likeness(setup, data) for data in pair_data(setup) if not (data.simulated and unpaired)]
+    for own in (*paired, *unpaired):
+        rows = [Row(name, _realism(setup, own.real, own.clean, own.darkening(setup, name))) for name in names]
+        rows.append(Row("real", _realism(setup, own.real, own.dark.footage, None), "control", _FLOOR))
+        figures = own.figures(setup, [name for name in names if name in (setup.rows or names)])
+        tables.append(
+            Table("realism", own.dark.name, own.about, _REALISM, [own.clean, own.dark.footage, own.real], rows, figures)
+        )
+    return tables
+
+
+def compare(setup: Setup, names: Sequence[str]) -> list[Table]:
+    """The stages of Tables 3 and 5 and of nod, with realism and speed beside them."""
+    test, boxes, tables = real_dark_test(setup), box_data(setup)[0], []
+    for data in pair_data(setup):
+        # Real footage without pairs says more about realism than the simulated camera does.
+        like, rows = [*(_unpaired_likenesses(setup) if data.simulated else ()), _paired_likeness(setup, data)][0], []
+        for name in names:
+            darkening = like.darkening(setup, name)
+            parts = _realism(setup, like.real, like.clean, darkening)
+            parts.append(cells(vis_tables.synthesizer_scores(setup, name, test), ["AP", "AP50"]))
+            parts += [
+                detection_tables.synthesizer_cells(setup, name),
+                *_fidelity(setup, data, _enhancer(setup, data, name)),
+            ]
+            rows.append(Row(name, [*parts, cells(realism.speed(setup, darkening, like.clean), ["frames_per_s"])]))
+        floor = _realism(setup, like.real, like.dark.footage, None) + _fidelity(
+            setup, data, _enhancer(setup, data, "real-pairs")
+        )
+        rows.append(Row("real-pairs", floor, "control", f"{_FLOOR}, and SDSD-Net trained on real pairs"))
+        about = (
+            f"Realism: {like.about} AP and AP50: Table 3, on {test.name}. AP_det: nod, on {boxes.name}. "
+            f"PSNR, SSIM and LPIPS (VGG-16): Table 5, on {data.name}. Speed: 720p frames on all cores."
+        )
+        columns = [*_REALISM, "AP", "AP50", "AP_det", *_FIDELITY, "frames_per_s"]
+        shared = [data.train, data.test, like.real, boxes.test, *vis_tables.real_dark_sources(setup, test)]
+        tables.append(Table("compare", data.name, about, columns, shared, rows, like.figures(setup, names)))
     return tables

@@ -10,6 +10,10 @@ from bench.scoring.estimates import Scores
 # Only "retrained" rows compete with each other.
 Kind = Literal["retrained", "control", "rescored", "ready", "data"]
 
+PAPERS = ("lv", "cui", "lin", "ours")
+SYNTHESIZERS = (*PAPERS, "matched")
+RELEASED = ("cui-released", "lin-released")
+
 
 class Cells(NamedTuple):
     """Some columns of a row."""
@@ -27,6 +31,11 @@ class Row(NamedTuple):
     about: str = ""
 
 
+class Figure(NamedTuple):
+    stage: Stage[Path]
+    rows: Sequence[str]  # it is drawn only when all of these are run
+
+
 class Table(NamedTuple):
     name: str
     data: str
@@ -34,6 +43,7 @@ class Table(NamedTuple):
     columns: Sequence[str]
     sources: Sequence[Stage[Any]]  # the data that all rows share; rows on other data are never ranked with them
     rows: Sequence[Row]
+    figures: Sequence[Figure] = ()
 
 
 def cells(scores: Stage[Scores], names: Sequence[str]) -> Cells:

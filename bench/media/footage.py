@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from threading import Lock
 
@@ -13,19 +12,16 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from adapters.errors import InputError
-from adapters.protocols import Frame
+from adapters.protocols import Clip, Frame
 from bench.files import walk
 from bench.media import images, video
 from bench.media.images import Size, images_in, read_image, resize, write_image
+from bench.progress import track
 from bench.threads import in_parallel
 
+MAX_WHOLE_BYTES = 4 << 30
+
 _decoded: LRUCache[object, Frame] = LRUCache(1 << 30, getsizeof=lambda frame: frame.nbytes)
-
-
-@cached(_decoded, key=lambda path, *how: (path, path.stat().st_ctime_ns, *how), lock=Lock())
-def _kept_frame(path: Path, size: Size | None, antialias: bool) -> Frame:
-    frame = read_image(path)
-    return frame if size is None else resize(frame, size, antialias=antialias)
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,7 @@ class Footage:
     files: tuple[Path, ...]  # images in order, or one video
     size: Size | None = None  # resize to this when reading
     antialias: bool = True
+    annotated: Size | None = None  # a photograph's full size, which lets it be decoded at a reduced one
 
     @property
     def is_video(self) -> bool:
@@ -48,11 +45,55 @@ class Footage:
     def length(self) -> int:
         return self.timing.frames
 
-    def frames(self, start: int = 0) -> Iterator[Frame]:
-        """Stream the frames, keeping none."""
+    def _image(self, path: Path) -> Frame:
+        return self._sized(read_image(path, self.annotated, self.size))
+
+    @cached(
+        _decoded, lambda self, path: (path, path.stat().st_ctime_ns, self.size, self.antialias, self.annotated), Lock()
+    )
+    def _kept_image(self, path: Path) -> Frame:
+        return self._image(path)
+
+    def _video(self, indices: Sequence[int]) -> Iterator[video.Timed]:
+        timed = video.read_video(self.files[0], indices if isinstance(indices, range) else set(indices))
+        for index in indices:
+            if (found := next(timed, None)) is None:
+                raise InputError(f"{self.files[0]}: only {index} of its {self.length} frames can be decoded.")
+            yield video.Timed(self._sized(found.frame), found.seconds)
+
+    def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
+        """Stream the frames at some rising indices, keeping none."""
         if self.is_video:
-            return (self._sized(timed.frame) for timed in islice(video.read_video(self.files[0]), start, None))
-        return (self._sized(read_image(path)) for path in self.files[start:])
+            return (timed.frame for timed in self._video(indices))
+        return (self._image(self.files[index]) for index in indices)
+
+    def frames(self, start: int = 0) -> Iterator[Frame]:
+        return self.chosen(range(start, self.length))
+
+    def read(self, indices: Sequence[int]) -> list[Frame]:
+        """Frames in any order. Images stay decoded while memory allows, since training returns to them."""
+        if not self.is_video:
+            return [self._kept_image(self.files[index]) for index in indices]
+        rising = sorted(set(indices))
+        decoded = dict(zip(rising, self.chosen(rising), strict=True))
+        return [decoded[index] for index in indices]
+
+    def whole(self) -> Clip:
+        """All frames in one array, for a plug-in that cannot stream."""
+        first = next(self.frames())
+        if (size := first.nbytes * self.length) > MAX_WHOLE_BYTES:
+            raise InputError(
+                f"{self.files[0]}: this plug-in takes a clip whole, and {size:,} bytes of frames are over "
+                f"the limit of {MAX_WHOLE_BYTES:,}. Cut the clip into parts."
+            )
+        clip = np.empty((self.length, *first.shape), np.uint8)
+        for index, frame in enumerate(self.frames()):
+            if frame.shape != first.shape:
+                raise InputError(
+                    f"{self.files[0]}: this plug-in takes a clip whole, but frame {index} has another size."
+                )
+            clip[index] = frame
+        return clip
 
     def transformed(self, work: Callable[[int, Frame], Frame]) -> Iterator[video.Timed]:
         """`work` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
@@ -60,36 +101,31 @@ class Footage:
         def one(job: tuple[int, video.Timed | Path]) -> video.Timed:
             index, source = job
             frame, seconds = (
-                source if isinstance(source, video.Timed) else (read_image(source), index / self.timing.rate)
+                source if isinstance(source, video.Timed) else (self._image(source), index / self.timing.rate)
             )
-            return video.Timed(work(index, self._sized(frame)), seconds)
+            return video.Timed(work(index, frame), seconds)
 
-        sources: Iterable[video.Timed | Path] = video.read_video(self.files[0]) if self.is_video else self.files
-        count = 0
-        for timed in in_parallel(one, enumerate(sources)):
-            count += 1
-            yield timed
-        if count < self.length:
-            raise InputError(f"{self.files[0]}: only {count} of its {self.length} frames can be decoded.")
+        sources: Iterable[video.Timed | Path] = self._video(range(self.length)) if self.is_video else self.files
+        return in_parallel(one, enumerate(sources))
 
-    def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
-        """Stream the frames at some rising indices."""
-        if not self.is_video:
-            yield from replace(self, files=tuple(self.files[index] for index in indices)).frames()
-            return
-        frames = enumerate(self.frames())
-        for wanted in indices:
-            if (frame := next((frame for index, frame in frames if index == wanted), None)) is None:
-                raise InputError(f"{self.files[0]}: frame {wanted} of {self.length} cannot be decoded.")
-            yield frame
+    def frame_name(self, index: int) -> str:
+        return f"{index:06d}.png" if self.is_video else f"{self.files[index].stem}.png"
 
-    def read(self, indices: Sequence[int]) -> list[Frame]:
-        """Frames in any order. Images stay decoded while memory allows, since training returns to them."""
-        if not self.is_video:
-            return [_kept_frame(self.files[index], self.size, self.antialias) for index in indices]
-        rising = sorted(set(indices))
-        decoded = dict(zip(rising, self.chosen(rising), strict=True))
-        return [decoded[index] for index in indices]
+    def write(
+        self, work: Callable[[int, Frame], Frame], target: Path, *, as_file: bool, crf: int | None = None
+    ) -> None:
+        """The transformed frames as one image or video, or as a folder of PNG files under their own names."""
+        to_video = as_file and target.suffix.lower() in video.SUFFIXES
+
+        def saving(index: int, frame: Frame) -> Frame:
+            write_image(target if as_file else target / self.frame_name(index), done := work(index, frame))
+            return done
+
+        frames = track(self.transformed(work if to_video else saving), self.name, self.length)
+        if to_video:
+            video.write_video(target, frames, self.timing, crf)
+        for _ in frames:
+            pass
 
     def by_stem(self) -> dict[str, Path]:
         """The files by their names without suffix or letter case."""

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
-from bench.files import entries
+from bench.files import entries, limit_bytes
 
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 MAX_PIXELS = 80_000_000
+MAX_BYTES = 1 << 30
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 
 Size = tuple[int, int]  # height, width
 
@@ -27,10 +29,15 @@ def check_size(path: Path, height: int, width: int) -> None:
         raise InputError(f"{path}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels a frame.")
 
 
-def read_image(path: Path) -> Frame:
-    """Upright RGB. Grey is repeated, alpha is dropped, and 16 bits are rounded to 8."""
+def read_image(path: Path, annotated: Size | None = None, at_least: Size | None = None) -> Frame:
+    """Upright RGB. Grey is repeated, alpha is dropped, and 16 bits are rounded to 8.
+
+    The image must have the size that it was `annotated` at, and is not turned if that is its size as stored.
+    A JPEG may then come at a half, a quarter or an eighth of it, but no smaller than `at_least`.
+    """
+    limit_bytes(path, MAX_BYTES)
     try:
-        pixels = _read_array(path) if path.suffix.lower() == ".npy" else _decode(path)
+        pixels = _read_array(path) if path.suffix.lower() == ".npy" else _decode(path, annotated, at_least)
     except InputError:
         raise
     except (OSError, ValueError, EOFError, Image.DecompressionBombError, cv2.error) as error:
@@ -43,10 +50,21 @@ def read_image(path: Path) -> Frame:
     return pixels
 
 
-def _decode(path: Path) -> np.ndarray:
+def _decode(path: Path, annotated: Size | None, at_least: Size | None) -> np.ndarray:
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
     with Image.open(path) as header:
-        check_size(path, header.height, header.width)
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        check_size(path, height := header.height, width := header.width)
+        if annotated is not None:
+            room = min(annotated[0] // at_least[0], annotated[1] // at_least[1]) if at_least else 1
+            if header.format in ("JPEG", "MPO"):
+                flags = next((reduced for factor, reduced in _REDUCED.items() if factor <= room), flags)
+            sideways = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            upright = (width, height) if sideways else (height, width)
+            if annotated not in (upright, (height, width)):
+                found, stated = (f"{size[1]}x{size[0]}" for size in (upright, annotated))
+                raise InputError(f"{path}: it is {found}, but its annotation says {stated}.")
+            flags |= cv2.IMREAD_IGNORE_ORIENTATION * (annotated != upright)
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if pixels is None:
         raise ValueError("damaged or cut off")
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

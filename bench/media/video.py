@@ -1,6 +1,6 @@
 """Video files, streamed a frame at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
@@ -14,6 +14,7 @@ from av.video.stream import VideoStream
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
+from bench.files import limit_bytes
 from bench.media.images import check_size
 
 # For each container, a codec that keeps RGB exactly.
@@ -21,6 +22,7 @@ _LOSSLESS = {".mp4": "libx264rgb", ".mov": "libx264rgb", ".m4v": "libx264rgb", "
 WRITABLE = frozenset(_LOSSLESS)
 SUFFIXES = frozenset({*WRITABLE, ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
 DEFAULT_RATE = Fraction(25)
+MAX_BYTES = 256 << 30
 # Without these, the conversion from YUV loses about one level, which is much in dark footage.
 _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
@@ -34,10 +36,15 @@ class Timing(NamedTuple):
     frames: int
     rate: Fraction
     tick: Fraction
+    # What a player needs besides the pixels: the colour primaries and curve, by FFmpeg's numbers, and a pixel's shape.
+    primaries: int = 2
+    transfer: int = 2
+    pixel_aspect: Fraction | None = None
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStream]]:
+    limit_bytes(path, MAX_BYTES)
     try:
         # A file object, so that no name or playlist is ever taken for an address.
         with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
@@ -56,14 +63,21 @@ def timing(path: Path) -> Timing:
         if not packets or ("mp4" in container.format.name and len(packets) < stream.frames):
             raise InputError(f"{path}: the video is cut off; it has {len(packets)} of its {stream.frames} frames.")
         rate = stream.guessed_rate or DEFAULT_RATE
-        return Timing(packets.count(False), rate, stream.time_base or 1 / rate)
+        codec, aspect = stream.codec_context, stream.sample_aspect_ratio
+        if aspect and aspect != 1:
+            container.seek(0)
+            aspect = 1 / aspect if round(next(container.decode(stream)).rotation / 90) % 2 else aspect
+        tick = stream.time_base or 1 / rate
+        return Timing(packets.count(False), rate, tick, codec.color_primaries, codec.color_trc, aspect)
 
 
-def read_video(path: Path) -> Iterator[Timed]:
-    """Upright RGB frames with their times."""
+def read_video(path: Path, only: Container[int] | None = None) -> Iterator[Timed]:
+    """Upright RGB frames with their times. Those not among `only` are decoded, but not converted."""
     with _opened(path) as (container, stream):
         stream.thread_type = "AUTO"
         for index, frame in enumerate(container.decode(stream)):
+            if only is not None and index not in only:
+                continue
             pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), round(frame.rotation / 90))
             if frame.pts is None or stream.time_base is None:
                 seconds = index / (stream.guessed_rate or DEFAULT_RATE)
@@ -91,6 +105,9 @@ def write_video(path: Path, frames: Iterable[Timed], clock: Timing, crf: int | N
         stream.height, stream.width = height, width
         subsampled = "yuv444p" if height % 2 or width % 2 else "yuv420p"
         stream.pix_fmt = {"libx264rgb": "rgb24", "ffv1": "bgr0"}.get(codec, subsampled)
+        stream.codec_context.color_primaries, stream.codec_context.color_trc = clock.primaries, clock.transfer
+        if clock.pixel_aspect:
+            stream.codec_context.sample_aspect_ratio = clock.pixel_aspect
         if crf is not None:
             stream.codec_context.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
         stream.codec_context.time_base = tick = 1 / clock.rate if path.suffix.lower() == ".avi" else clock.tick

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from adapters.errors import InputError
+from adapters.fingerprints import file_digest
 from adapters.weights import WeightsUnavailable
 from bench import processes
 from bench.files import pretty_json
@@ -27,16 +30,17 @@ Value = TypeVar("Value", covariant=True)
 Made = TypeVar("Made")
 Notes = Mapping[str, Any]
 
-_MANIFEST = "stage.json"
+MANIFEST = "stage.json"
+EVENTS = "tensorboard"  # the folder of training curves
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def stops_the_run(error: Exception) -> bool:
+    """Bad input and a full disk would fail the next row too. Anything else is one row's own failure."""
+    return isinstance(error, InputError) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -85,7 +89,7 @@ class Stage(Generic[Value]):
 
     def manifest(self) -> Manifest:
         self.cache.ensure(self)
-        return msgspec.json.decode((self.folder / _MANIFEST).read_bytes(), type=Manifest)
+        return msgspec.json.decode((self.folder / MANIFEST).read_bytes(), type=Manifest)
 
     def history(self) -> list[Step]:
         if self.build is not None:
@@ -108,8 +112,17 @@ def with_ancestors(stages: Sequence[Stage[Any]], seen: set[str] | None = None) -
 
 
 def _fingerprint(folder: Path) -> str:
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / _MANIFEST)
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
     return digest([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])
+
+
+def stored_step(folder: Path) -> Step | None:
+    """The stage that a folder holds, unless it is damaged."""
+    try:
+        step = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest).history[-1]
+        return step if step.fingerprint == _fingerprint(folder) else None
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError, IndexError):
+        return None
 
 
 class Cache:
@@ -117,6 +130,7 @@ class Cache:
         if root.exists() and not root.is_dir():
             raise InputError(f"{root}: the cache must be a folder.")
         self.root = root.absolute()
+        self.failures: dict[str, Exception] = {}  # so that rows which share a stage do not each try it
         self._stages: dict[str, Stage[Any]] = {}
         self._ready: set[str] = set()
         self._alone = False  # the other processes are waiting, so they cannot be asked anything
@@ -146,15 +160,19 @@ class Cache:
 
     def holds(self, stage: Stage[Any]) -> bool:
         """Whether the stage is stored, and undamaged."""
-        try:
-            manifest = msgspec.json.decode((stage.folder / _MANIFEST).read_bytes(), type=Manifest)
-            return manifest.history[-1].fingerprint == _fingerprint(stage.folder)
-        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        if stored_step(stage.folder) is None:
             return False
+        with suppress(OSError):  # the time of last use, for pruning; a cache may be read-only
+            os.utime(stage.folder / MANIFEST)
+        return True
 
     def stored(self, stage: Stage[Any]) -> bool:
         """Like `holds`, with one answer for all processes."""
-        return stage.key in self._ready or self._as_main_says(lambda: self.holds(stage))
+        if stage.key in self._ready:
+            return True
+        if (stored := self._as_main_says(lambda: self.holds(stage))) and not self._alone:
+            self._ready.add(stage.key)
+        return stored
 
     def ensure(self, stage: Stage[Any]) -> None:
         if stage.key in self._ready:
@@ -162,8 +180,14 @@ class Cache:
         if stage.build is None or not self.stored(stage):
             for needed in stage.inputs:
                 self.ensure(needed)
-            if stage.build is not None:
-                self._build(stage, stage.build)
+            if stage.key in self.failures:
+                raise self.failures[stage.key]
+            try:
+                if stage.build is not None:
+                    self._build(stage, stage.build)
+            except Exception as error:
+                self.failures[stage.key] = error
+                raise
         if not self._alone:  # the processes must agree on what they need not ask again
             self._ready.add(stage.key)
 
@@ -186,7 +210,14 @@ class Cache:
             return True
 
         stage.folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(stage.folder.with_suffix(".lock")) if main else nullcontext():
+        with ExitStack() as held:
+            if main:
+                lock = FileLock(stage.folder.with_suffix(".lock"))
+                try:
+                    held.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    say(f"Waiting for another run to finish: {stage.label}")
+                    held.enter_context(lock)
             if not self._as_main_says(begin):
                 return
             say(f"{stage.kind}: {stage.label}")
@@ -211,6 +242,6 @@ def _store(stage: Stage[Any], draft: Path, earlier: list[Step], seconds: float, 
     here, named = environment(), (stage.kind, stage.label, stage.key, dict(stage.settings))
     commit = here.commit and here.commit + "+modified" * here.modified
     step = Step(*named, _fingerprint(draft), seconds, dict(notes), commit)
-    (draft / _MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
+    (draft / MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
     shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
     draft.rename(stage.folder)

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from adapters.errors import InputError
+from adapters.fingerprints import file_digest
+from bench.data.box_sets import Photos
 from bench.data.types import Pair, Videos
 from bench.media.footage import Footage
 from bench.media.images import Size, read_image
-from bench.pipeline.cache import Cache, Stage, digest, file_digest
+from bench.pipeline.cache import Cache, Stage, digest
 from bench.progress import track
 from bench.scoring.run_lengths import BadMask, read_runs
 from bench.threads import in_parallel
@@ -26,12 +28,11 @@ def _stamp(file: Path) -> tuple[str, int, int, int]:
 
 def _inspect(job: tuple[Footage, Path]) -> tuple[str, Size]:
     footage, file = job
-    if footage.is_video:
-        shapes = [frame.shape for frame in footage.frames()]
-        if len(shapes) < footage.length:
-            raise InputError(f"{file}: only {len(shapes)} of its {footage.length} frames can be decoded.")
-    shape = shapes[0] if footage.is_video else read_image(file).shape
-    return file_digest(file), (shape[0], shape[1])
+    if footage.annotated:  # an eighth of the size still shows any damage, and the reader checks the full size
+        read_image(file, footage.annotated, (1, 1))
+        return file_digest(file), footage.annotated
+    shapes = [frame.shape for frame in footage.frames()] if footage.is_video else [read_image(file).shape]
+    return file_digest(file), (shapes[0][0], shapes[0][1])
 
 
 def _check_masks(name: str, labels: Videos) -> None:
@@ -51,7 +52,7 @@ def _checked(
     name: str,
     data: Data,
     scenes: Sequence[tuple[Sequence[Footage], Size | None]],
-    labels: Videos | None,
+    labels: Videos | Photos | None,
     *,
     one_size: bool = True,
 ) -> Stage[Data]:
@@ -79,7 +80,7 @@ def _checked(
                 raise InputError(
                     f"{file}: it is {facts[file][1][1]}x{facts[file][1][0]}, but {source} {width}x{height}."
                 )
-        if labels is not None:
+        if isinstance(labels, Videos):
             _check_masks(name, labels)
         (folder / "content").write_text(digest([structure, [facts[file][0] for _, file in jobs]]))
 
@@ -91,6 +92,10 @@ def _checked(
 
 def checked_videos(cache: Cache, name: str, data: Videos) -> Stage[Videos]:
     return _checked(cache, name, data, [([video.footage], video.size) for video in data.videos], data)
+
+
+def checked_photos(cache: Cache, name: str, data: Photos) -> Stage[Photos]:
+    return _checked(cache, name, data, [([photo.footage()], photo.size) for photo in data.photos], data)
 
 
 def checked_pairs(cache: Cache, name: str, data: list[Pair]) -> Stage[list[Pair]]:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adapters.phases import Augmentation, Phase
-from adapters.protocols import Clip
+from adapters.protocols import BoxSample, Clip
 from bench.data import masks
+from bench.data.box_sets import Photo
 from bench.data.types import Labelled
 from bench.media.footage import Footage
 from bench.media.images import Size, resize, with_short_side
@@ -21,6 +22,7 @@ Item = TypeVar("Item")
 Masks = NDArray[np.bool_]
 
 _MAX_TILT = 15.0  # degrees, for pseudo-videos
+_LEAST_SHOWN = 0.25  # of a box that a cut goes through
 
 
 @lru_cache(maxsize=8)
@@ -124,3 +126,20 @@ def labelled_clip(
                 shape[:] = cv2.warpAffine(shape, turn, extent, flags=cv2.INTER_NEAREST)
     shown = np.flatnonzero(shapes.any((0, 2, 3)))
     return frames, shapes[:, shown].view(np.bool_), shown.tolist()
+
+
+def boxed_image(photo: Photo, phase: Phase, rng: np.random.Generator) -> BoxSample:
+    """The same geometry as a clip's, for one image and its boxes."""
+    geometry = phase.augmentation
+    assert geometry is not None
+    cut = _draw_cut(photo.size, 1, geometry, rng)
+    image = _apply(cut, geometry.canvas, 0, photo.footage(min(max(geometry.short_sides), *photo.size)).read([0])[0])
+    start, end = cut.boxes[0].reshape(2, 2)[:, ::-1] * photo.size[::-1]
+    corners = np.stack([photo.boxes[:, :2], photo.boxes[:, :2] + photo.boxes[:, 2:]], axis=1)
+    corners = (corners - start) / (end - start) * cut.size[::-1] - cut.corner[::-1]
+    inside = np.clip(corners, 0, image.shape[1::-1])
+    sides, whole = (own[:, 1] - own[:, 0] for own in (inside, corners))
+    kept = (sides >= 1).all(1) & (sides.prod(1) >= _LEAST_SHOWN * whole.prod(1)) & ~photo.crowd
+    if cut.flip:
+        inside[:, :, 0] = image.shape[1] - inside[:, ::-1, 0]
+    return BoxSample(np.ascontiguousarray(image), inside[kept].reshape(-1, 4).astype(np.float32), photo.labels[kept])

@@ -40,7 +40,8 @@ class PairData(NamedTuple):
 
 def _lacking(setup: Setup, *names: str) -> Stage[Any] | None:
     """At paper scale nothing stands in, so what is not there becomes a stage that says where to get it."""
-    lacking = [name for name in names if name not in setup.data and setup.scale_name == "paper"]
+    strict = setup.scale_name == "paper" and setup.formats.keys().isdisjoint(setup.data)  # or the user's own sets serve
+    lacking = [name for name in names if name not in setup.data and strict]
     return absent(setup.cache, ", ".join(lacking), *map(missing, lacking)) if lacking else None
 
 
@@ -63,17 +64,17 @@ def camera_footage(setup: Setup) -> DarkFootage:
 def read_pair_set(setup: Setup, name: str) -> dict[str, Splits[list[Pair]]]:
     """By benchmark, since SDSD holds several."""
     root = setup.data[name]
-    found = (
-        pairs.read_sdsd(root) if name == "sdsd" else {name: (pairs.read_did if name == "did" else pairs.read_lol)(root)}
-    )
+    reader = {"did": pairs.read_did, "lol": pairs.read_lol}.get(name, pairs.read_own)
+    found = pairs.read_sdsd(root) if name == "sdsd" else {name: reader(root)}
     if setup.validation:
         return {key: held_out(splits.train, lambda pair: pair.dark.name) for key, splits in found.items()}
     return found
 
 
 def _real_pairs(setup: Setup) -> dict[str, Splits[list[Pair]]]:
-    """SDSD, or LOL in its place, and DID."""
+    """SDSD, or LOL in its place; DID; and the user's own."""
     names = [name for name in ("sdsd" if "sdsd" in setup.data else "lol", "did") if name in setup.data]
+    names += setup.sets_in("pairs")
     return setup.once(
         "real pairs", lambda: {key: own for name in names for key, own in read_pair_set(setup, name).items()}
     )
@@ -96,6 +97,7 @@ def _pool(setup: Setup) -> DarkFootage:
         sets["lmot"] = [Footage(sequence.name, sequence.dark) for sequence in lmot.read_split(data["lmot"], "train")]
     if "dark" in data and setup.scale_name != "paper":
         sets["dark"] = scenes_under(data["dark"])
+    sets |= {name: scenes_under(root) for name, root in setup.sets_in("footage").items()}
     if not sets:
         return camera_footage(setup)
     pooled = [replace(footage, name=f"{name}/{footage.name}") for name, own in sets.items() for footage in own]
@@ -115,7 +117,7 @@ def _lmot_s(setup: Setup, images: str) -> Stage[Videos]:
 def real_dark_test(setup: Setup) -> DarkTest:
     """LMOT-S, whose classes are YouTube-VIS 2019's; else the test videos through the simulated camera."""
     data = vis_data(setup)
-    if data.name == "ytvis_2019" and not setup.validation and ("lmot-s" in setup.data or setup.scale_name == "paper"):
+    if data.name == "ytvis_2019" and not setup.validation and ("lmot-s" in setup.data or _lacking(setup, "lmot-s")):
         dark, bright = setup.once("lmot-s", lambda: [_lmot_s(setup, images) for images in ("valid", "valid_light")])
         about = "LMOT-S as rebuilt by `bench data lmot-s`: real dark video with model-labelled masks."
         return DarkTest("lmot-s", dark, bright, pooled_dark(setup), about)
@@ -179,7 +181,8 @@ def unpaired_dark(setup: Setup) -> list[tuple[DarkFootage, Stage[list[Footage]]]
     if lacking := _lacking(setup, "real-lol-blur"):
         return [(DarkFootage(lacking.label, lacking), lacking)]
     found = []
-    for name, read in (("real-lol-blur", real_lol_blur.read_scenes), ("dark", scenes_under)):
+    for name in ("real-lol-blur", "dark", *setup.sets_in("footage")):
+        read = real_lol_blur.read_scenes if name == "real-lol-blur" else scenes_under
         if name in setup.data and (name, setup.scale_name) != ("dark", "paper"):
             measured, compared = held_out(read(setup.data[name]), lambda footage: footage.name, share=0.5)
             dark = DarkFootage(name, checked_footage(setup.cache, f"{name}/measured", measured))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from adapters import registry
+from adapters.exchange import Command, Given
 from adapters.phases import Phase
 from adapters.protocols import Enhancer, EnhanceSample
 from adapters.weights import VGG16
@@ -11,7 +13,8 @@ from adapters.windows import enhanced_frames, window
 from bench import processes
 from bench.data.types import Pair
 from bench.media.footage import Footage, save_frames, saved_frames
-from bench.pipeline import clips
+from bench.methods import Guest
+from bench.pipeline import clips, exchange
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.scores import scores_stage
@@ -26,12 +29,17 @@ ENHANCER = "sdsd"
 
 
 def samples(
-    pairs: Sequence[Pair], phase: Phase, darkening: Darkening | None, real: bool, seed: int
+    pairs: Sequence[Pair],
+    phase: Phase,
+    darkening: Darkening | None,
+    real: bool,
+    seed: int,
+    frames_each: int | None = None,
 ) -> Callable[[int], EnhanceSample]:
     def sample(index: int) -> EnhanceSample:
         rng, pair = rng_for(seed, "clip", index), clips.in_turn(pairs, seed, index)
         # A still gives a window of one frame, darkened once: at test time its five copies share their noise too.
-        indices = window(int(rng.integers(pair.bright.length)), pair.bright.length, phase.frames)
+        indices = window(int(rng.integers(pair.bright.length)), pair.bright.length, frames_each or phase.frames)
         where, (down, across) = (rng.random(), rng.random()), rng.choice([1, -1], 2)
         bright = clips.read_crop(pair.bright, indices, phase.crop, where)[:, ::down, ::across]
         if real:
@@ -44,8 +52,13 @@ def samples(
 
 
 def trained_enhancer(
-    setup: Setup, train: Stage[list[Pair]], darkening: Darkening | None, *, real: bool = False
-) -> Trained[Enhancer]:
+    setup: Setup,
+    train: Stage[list[Pair]],
+    darkening: Darkening | None,
+    *,
+    real: bool = False,
+    guest: Guest | None = None,
+) -> Trained[Any]:
     """On the bright side darkened by a synthesizer, on the bright side as it is, or on the real pairs."""
     inputs = "real pairs" if real else f"darkened by {darkening.name}" if darkening else "clean"
 
@@ -54,14 +67,25 @@ def trained_enhancer(
             f"{train.label}, {inputs}",
             darkening.settings if darkening else {"real": real},
             [train, darkening.bank if darkening else None],
-            lambda: samples(train.value, phase, darkening, real, derive(setup.seed, phase.name)),
+            lambda: samples(
+                train.value, phase, darkening, real, derive(setup.seed, phase.name), model.window if guest else None
+            ),
         )
 
-    return trained(setup, ENHANCER, registry.enhancer(ENHANCER, setup.scale_name), feed)
+    recipe = registry.enhancer(ENHANCER, setup.scale_name)
+    if guest is None:
+        return trained(setup, ENHANCER, recipe, feed)
+    return (
+        trained(setup, guest.name, guest.recipe(recipe), feed)
+        if guest.trains
+        else Trained(guest.name, guest.model(), None)
+    )
 
 
-def enhanced(setup: Setup, model: Trained[Enhancer], dark: Stage[list[Footage]]) -> Stage[list[Footage]]:
+def enhanced(setup: Setup, model: Trained[Any], dark: Stage[list[Footage]]) -> Stage[list[Footage]]:
     def build(folder: Path) -> Notes:
+        if isinstance(model.model, Command | Given):
+            return exchange.frames(model.model, dark.value, folder)
         own = processes.share(list(enumerate(dark.value)))
         with model.running(setup) as (module, conditions):
             for index, footage in track(own, "enhancing", len(own)):
@@ -71,9 +95,9 @@ def enhanced(setup: Setup, model: Trained[Enhancer], dark: Stage[list[Footage]])
     def read(folder: Path) -> list[Footage]:
         return [saved_frames(footage.name, folder / str(index)) for index, footage in enumerate(dark.value)]
 
-    settings = {"version": 1, "precision": setup.scale.precision}
+    settings = {"version": 1, **model.settings(setup)}
     return setup.cache.stage(
-        "enhance", f"{model.name} on {dark.label}", settings, [model.weights, dark], build, read, together=True
+        "enhance", f"{model.name} on {dark.label}", settings, [*model.stages, dark], build, read, together=True
     )
 
 

@@ -31,8 +31,8 @@ class VisData(NamedTuple):
     labelled: bool = True  # whether the test videos have annotations
 
 
-def read_vis_set(name: str, root: Path) -> Splits[Videos]:
-    if name == "davis":
+def read_vis_set(layout: str, root: Path) -> Splits[Videos]:
+    if layout == "davis":
         return Splits(davis.read_split(root, "train"), davis.read_split(root, "val"))
     return Splits(youtube_vis.read_split(root, "train"), youtube_vis.read_split(root, "valid"))
 
@@ -72,16 +72,17 @@ def _real(setup: Setup, name: str) -> VisData:
     if name not in setup.data:
         lacking = absent(setup.cache, name, missing(name))
         return VisData(name, lacking, lacking)
-    train, test = _sized(setup, read_vis_set(name, setup.data[name]))
+    train, test = _sized(setup, read_vis_set(setup.formats.get(name, name), setup.data[name]))
     stages = checked_videos(setup.cache, f"{name}/train", train), checked_videos(setup.cache, f"{name}/test", test)
     return VisData(name, *stages, labelled=any(video.tracks for video in test.videos))
 
 
 def _find(setup: Setup) -> VisData:
-    chosen = setup.scale.vis_data or (_PREFERRED[0] if setup.scale_name == "paper" else None)
+    own = list(setup.sets_in("youtube-vis", "davis"))
+    chosen = setup.scale.vis_data or next(iter(own), _PREFERRED[0] if setup.scale_name == "paper" else None)
     if chosen is not None:
-        if chosen not in _CHOICES:
-            raise unknown("VIS data set", chosen, _CHOICES)
+        if chosen not in (*_CHOICES, *own):
+            raise unknown("VIS data set", chosen, [*_CHOICES, *own])
         return _embedded(setup) if chosen == "scenes" else _real(setup, chosen)
     for name in (name for name in _PREFERRED if name in setup.data):
         try:
@@ -106,6 +107,10 @@ def coco_stills(setup: Setup) -> Stage[Videos] | None:
 
 def footage_of(videos: Stage[Videos]) -> Stage[list[Footage]]:
     return videos.cache.view("frames", videos.label, {}, [videos], lambda: [own.footage for own in videos.value.videos])
+
+
+def class_names(videos: Stage[Videos]) -> tuple[str, ...]:
+    return () if videos.kind == "missing" else tuple(own.name or str(own.id) for own in videos.value.categories)
 
 
 def at_side(video: Labelled, side: int) -> Footage:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,20 +10,20 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from adapters.phases import Phase
+from adapters.phases import Phase, SgdPhase
 from adapters.protocols import Learner
 from bench import processes
-from bench.files import whole
+from bench.pipeline.checkpoint import Checkpoint, curves, held_signals
 from bench.progress import track
 from bench.seeds import derive
 from bench.threads import cores
 
-CHECKPOINT_SECONDS = 120.0
 _NORMS = (nn.LayerNorm, nn.GroupNorm, nn.modules.batchnorm._BatchNorm, nn.Embedding)
 
 
@@ -57,9 +58,18 @@ def conditions(device: torch.device, precision: str) -> dict[str, str]:
     }
 
 
-def place(module: nn.Module, device: torch.device) -> nn.Module:
-    placed: nn.Module = module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def place(module: nn.Module, device: torch.device, adapter: object) -> nn.Module:
+    """Code from elsewhere may view its maps in ways that channels-last memory does not allow."""
+    layout = torch.preserve_format if getattr(adapter, "as_written", False) else torch.channels_last
+    placed: nn.Module = module.to(device, memory_format=layout)  # type: ignore[call-overload]
     return placed
+
+
+def seed_generators(seed: int) -> None:
+    """Python's and NumPy's too, which a plug-in may draw from."""
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % (1 << 32))  # noqa: NPY002
 
 
 def rate_factor(phase: Phase, step: int) -> float:
@@ -78,13 +88,17 @@ def _optimiser(module: nn.Module, phase: Phase) -> torch.optim.Optimizer:
     for path, owner in module.named_modules():
         for name, parameter in owner.named_parameters(recurse=False):
             if parameter.requires_grad:
-                rate = phase.rate * (phase.backbone_share if path.partition(".")[0] == "backbone" else 1)
+                # torchvision counts a detector's new feature pyramid as backbone.
+                pretrained = {"backbone", "fpn"}.intersection(path.split(".")) == {"backbone"}
+                rate = phase.rate * (phase.backbone_share if pretrained else 1)
                 decay = 0.0 if isinstance(owner, _NORMS) or "position_bias" in name else phase.weight_decay
                 groups.setdefault((rate, decay), []).append(parameter)
     settings = [
         {"params": params, "lr": rate, "full_rate": rate, "weight_decay": decay}
         for (rate, decay), params in groups.items()
     ]
+    if isinstance(phase, SgdPhase):
+        return torch.optim.SGD(settings, momentum=phase.momentum)
     return torch.optim.AdamW(settings, betas=phase.betas, fused=True)
 
 
@@ -150,60 +164,59 @@ def train(
     device: torch.device,
     precision: str,
     resume: Path,
+    events: Path | None = None,
 ) -> dict[str, Any]:
     """Train the module in place, saving to and continuing from `resume`. Returns notes for the record."""
     accelerator, parts = _accelerator(), _micro_batches(phase)[0]
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
-    place(module, device).train()
+    place(module, device, learner).train()
     optimiser = _optimiser(module, phase)
-    curve: list[dict[str, float]] = []
-    if resume.exists():
-        state = torch.load(resume, map_location="cpu", weights_only=True)
-        module.load_state_dict(state["module"])
-        optimiser.load_state_dict(state["optimiser"])
-        curve = state["curve"]
+    checkpoint = Checkpoint(resume, module, optimiser)
+    curve = checkpoint.restore()
     resumed = {"resumed_at_step": len(curve)} if curve else {}  # the stage's seconds then cover only the rest
-    objective = accelerator.prepare(_Objective(learner, module))
-    batches, saved, waited, start = (
-        _batches(sample, phase, len(curve), device),
-        time.monotonic(),
-        0.0,
-        time.monotonic(),
-    )
+    objective, batches = accelerator.prepare(_Objective(learner, module)), _batches(sample, phase, len(curve), device)
+    waited, start = 0.0, time.monotonic()
 
-    for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
-        for group in optimiser.param_groups:
-            group["lr"] = group["full_rate"] * rate_factor(phase, step)
+    def gradients(step: int) -> dict[str, float]:
+        nonlocal waited
         totals: dict[str, float] = {}
         for part in range(parts):
             asked = time.monotonic()
             batch = next(batches)
             waited += time.monotonic() - asked
-            torch.manual_seed(derive(seed, phase.name, step, part * processes.count() + processes.rank()))
+            seed_generators(derive(seed, phase.name, step, part * processes.count() + processes.rank()))
             with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
                 with autocast(device, precision):
                     terms = objective(batch, step / phase.steps)
                 values = torch.stack([term.float() for term in terms.values()]) / parts
                 accelerator.backward(values.sum())
             totals = {name: totals.get(name, 0.0) + value for name, value in zip(terms, values.tolist(), strict=True)}
-        if not math.isfinite(sum(totals.values())):
-            raise FloatingPointError(f"The loss is not finite at step {step} of {phase.name}: {totals}.")
-        if phase.clip_norm is not None:
-            nn.utils.clip_grad_norm_(module.parameters(), phase.clip_norm, foreach=True)
-        optimiser.step()
-        optimiser.zero_grad()
-        curve.append(totals)
-        if time.monotonic() - saved > CHECKPOINT_SECONDS and processes.is_main():
-            with whole(resume) as draft:
-                torch.save({"module": module.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve}, draft)
-            saved = time.monotonic()
+        return totals
+
+    with held_signals() as release, curves(events, len(curve)) as log:
+        for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
+            for group in optimiser.param_groups:
+                group["lr"] = group["full_rate"] * rate_factor(phase, step)
+            if not math.isfinite(sum((totals := gradients(step)).values())):
+                raise FloatingPointError(f"The loss is not finite at step {step} of {phase.name}: {totals}.")
+            if phase.clip_norm is not None:
+                nn.utils.clip_grad_norm_(module.parameters(), phase.clip_norm, foreach=True)
+            optimiser.step()
+            optimiser.zero_grad()
+            curve.append(totals)
+            terms = {f"loss/{name}": value for name, value in totals.items()}
+            log(step, terms | {"loss/total": sum(totals.values()), "rate": phase.rate * rate_factor(phase, step)})
+            checkpoint.save(curve)
+            release(lambda: checkpoint.save(curve, now=True))
+    if not all(parameter.isfinite().all() for parameter in module.parameters()):
+        raise FloatingPointError(f"The weights are not finite after the last step of {phase.name}.")
 
     accelerator.free_memory()
     last = curve[-max(1, len(curve) // 10) :]
     return {
         **conditions(device, precision),
         **resumed,
-        "final_losses": {name: round(sum(step[name] for step in last) / len(last), 4) for name in last[-1]},
+        "final_losses": {name: round(sum(step.get(name, 0) for step in last) / len(last), 4) for name in last[-1]},
         "data_wait_share": round(waited / (time.monotonic() - start), 3),
     }

@@ -1,7 +1,7 @@
 """From dark footage to profiles, and from profiles to darkened clips."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ import numpy as np
 from adapters import registry
 from adapters.phases import Phase
 from adapters.protocols import Bank, Clip, Estimator, Frame, Profile, Synthesizer
+from bench import methods
 from bench.banks import rounded
 from bench.data.selection import spread
 from bench.data.types import Videos
 from bench.files import pretty_json
+from bench.measuring import CLEAN_SCENES, adapted, measured, windows_of
 from bench.media.footage import Footage
+from bench.media.images import with_short_side
 from bench.pipeline import clips
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage, PairData, pooled_dark, side_of
@@ -80,36 +83,56 @@ def estimator_errors(setup: Setup, name: str, *, constant: bool = False) -> Stag
     return scores_stage(setup, label, settings, [estimator.weights, clean], measure)
 
 
-def measure_bank(setup: Setup, estimator: Trained[Estimator], footage: Sequence[Footage]) -> dict[str, list[Profile]]:
-    bank = {}
-    with estimator.running(setup) as (module, _):
-        for source in track(footage, "profiles", len(footage)):
-            starts = spread(range(0, max(source.length - _WINDOW, 0) + 1, _WINDOW), setup.scale.bank_windows)
-            frames = source.read(
-                [index for start in starts for index in range(start, min(start + _WINDOW, source.length))]
-            )
-            windows = (frames[start : start + _WINDOW] for start in range(0, len(frames), _WINDOW))
-            # The stills of one scene may differ in size.
-            stacks = (np.stack([frame for frame in window if frame.shape == window[0].shape]) for window in windows)
-            bank[source.name] = [rounded(estimator.model.estimate(module, stack)) for stack in stacks]
-    return bank
-
-
-def bank_stage(setup: Setup, estimator_name: str, dark: Stage[list[Footage]]) -> Stage[Bank]:
-    estimator, scale = trained_estimator(setup, estimator_name), setup.scale
-
+def _bank_stage(
+    setup: Setup, label: str, settings: dict[str, Any], inputs: Sequence[Stage[Any] | None], make: Callable[[], Bank]
+) -> Stage[Bank]:
     def build(folder: Path) -> Notes:
-        bank = measure_bank(setup, estimator, spread(dark.value, scale.bank_sources))
-        (folder / "bank.json").write_bytes(pretty_json(bank))
+        (folder / "bank.json").write_bytes(pretty_json(bank := make()))
         return {"sources": len(bank), "profiles": sum(map(len, bank.values()))}
 
     def read(folder: Path) -> Bank:
         return msgspec.json.decode((folder / "bank.json").read_bytes(), type=dict[str, list[Profile]])
 
+    return setup.cache.stage("profiles", label, settings, inputs, build, read)
+
+
+def bank_stage(setup: Setup, estimator_name: str, dark: Stage[list[Footage]]) -> Stage[Bank]:
+    estimator, scale = trained_estimator(setup, estimator_name), setup.scale
+
+    def estimate() -> Bank:
+        sources = spread(dark.value, scale.bank_sources)
+        with estimator.running(setup) as (module, _):
+            return {
+                source.name: [
+                    rounded(estimator.model.estimate(module, window))
+                    for window in windows_of(source, scale.bank_windows, _WINDOW)
+                ]
+                for source in track(sources, "profiles", len(sources))
+            }
+
     settings = {"version": 1, "sources": scale.bank_sources, "windows": scale.bank_windows}
-    return setup.cache.stage(
-        "profiles", f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], build, read
-    )
+    return _bank_stage(setup, f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], estimate)
+
+
+def _measured_bank(
+    setup: Setup, name: str, dark: Stage[list[Footage]], clean: Stage[list[Footage]], side: int | None
+) -> Stage[Bank]:
+    """The same sources as an estimator gets. The two sides are read apart, so no scene can be paired."""
+    synthesizer, count = methods.synthesizer(name), setup.scale.bank_sources
+    settings = {"measured": 1, "sources": count, "synthesizer": describe(synthesizer)}
+
+    def measure() -> Bank:
+        return measured(synthesizer, {source.name: source for source in spread(dark.value, count)})
+
+    def shrunk(footage: Footage) -> Footage:
+        height, width = next(footage.frames()).shape[:2]
+        return replace(footage, size=with_short_side((height, width), side)) if side else footage
+
+    def adapt() -> Bank:
+        return adapted(synthesizer, bank.value, [shrunk(footage) for footage in spread(clean.value, CLEAN_SCENES)])
+
+    bank = _bank_stage(setup, f"{name} on {dark.label}", settings, [dark], measure)
+    return _bank_stage(setup, f"{bank.label}, for {clean.label}", {"adapted": 1, "side": side}, [bank, clean], adapt)
 
 
 @dataclass(frozen=True)
@@ -120,6 +143,7 @@ class Darkening:
     synthesizer: Synthesizer
     bank: Stage[Bank] | None
     shrink: float
+    given: Bank = field(default_factory=dict)  # in place of a bank from footage
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -127,42 +151,76 @@ class Darkening:
 
     def _draw(self, rng: np.random.Generator, frames: int) -> tuple[Profile, int]:
         seed = int(rng.integers(1 << 63))
-        return self.synthesizer.draw(rng, self.bank.value if self.bank else {}, frames, self.shrink), seed
+        return self.synthesizer.draw(rng, self.bank.value if self.bank else self.given, frames, self.shrink), seed
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
         return self.synthesizer.darken(clip, *self._draw(rng, len(clip)))
 
     def stream(self, footage: Footage, rng: np.random.Generator) -> Iterator[Frame]:
         (profile, seed), frames = self._draw(rng, footage.length), footage.frames()
+        if self.synthesizer.whole_clips:
+            yield from self.synthesizer.darken(footage.whole(), profile, seed)
+            return
         for first in range(0, footage.length, 8):
             yield from self.synthesizer.darken(np.stack(list(islice(frames, 8))), profile, seed, first)
 
 
-def darkening(setup: Setup, name: str, dark: DarkFootage, *, shrunk: bool, estimator: str | None = None) -> Darkening:
-    """`shrunk` says that the clips to darken are at the scale's reduced size, so that their blur must shrink too."""
-    synthesizer = registry.synthesizer(name)
-    estimator = estimator or synthesizer.estimator
-    bank = None if estimator is None else bank_stage(setup, estimator, dark.footage)
+def darkening(
+    setup: Setup,
+    name: str,
+    dark: DarkFootage,
+    clean: Stage[list[Footage]],
+    side: int | None,
+    estimator: str | None = None,
+) -> Darkening:
+    """For frames like those of `clean`. `side` is their short side where they are reduced, and their blur with them."""
+    synthesizer = methods.synthesizer(name)
+    if synthesizer.measures:
+        bank: Stage[Bank] | None = _measured_bank(setup, name, dark.footage, clean, side)
+    else:
+        estimator = estimator or synthesizer.estimator
+        bank = None if estimator is None else bank_stage(setup, estimator, dark.footage)
     measured_small = bank is not None and dark.simulated
-    return Darkening(
-        name, synthesizer, bank, min(1.0, setup.scale.test_side / FULL_SIDE) if shrunk and not measured_small else 1.0
-    )
+    return Darkening(name, synthesizer, bank, min(1.0, side / FULL_SIDE) if side and not measured_small else 1.0)
+
+
+def video_darkening(setup: Setup, name: str, dark: DarkFootage) -> Darkening:
+    """For the VIS set at the models' size."""
+    return darkening(setup, name, dark, footage_of(vis_data(setup).train), setup.scale.test_side)
 
 
 def pair_darkening(setup: Setup, data: PairData, name: str) -> Darkening:
     """With profiles from the dark side of the set's training split."""
     dark = DarkFootage(data.name, side_of(data.train, "dark"), data.simulated)
-    return darkening(setup, name, dark, shrunk=data.simulated)
+    return darkening(
+        setup, name, dark, side_of(data.train, "bright"), setup.scale.test_side if data.simulated else None
+    )
 
 
-def frozen_dark(setup: Setup, videos: Stage[Videos], side: int) -> Stage[Videos]:
-    """The test videos darkened once by `ours`. Neither the profiles nor the noise follow the run's seed."""
-    ours = darkening(replace(setup, seed=0), "ours", pooled_dark(setup), shrunk=True)
+def frozen_dark(
+    setup: Setup, videos: Stage[Videos], side: int, name: str = "ours", dark: DarkFootage | None = None
+) -> Stage[Videos]:
+    """The test videos darkened once. Neither the profiles nor the noise follow the run's seed."""
+    own = video_darkening(replace(setup, seed=0), name, dark or pooled_dark(setup))
     return refilmed(
         videos,
         side,
-        f"{videos.label} darkened by ours",
-        ours.settings,
-        [ours.bank],
-        lambda footage: ours.stream(footage, rng_for("frozen test set", footage.name)),
+        f"{videos.label} darkened by {name}",
+        own.settings,
+        [own.bank],
+        lambda footage: own.stream(footage, rng_for("frozen test set", footage.name)),
+    )
+
+
+def degraded(setup: Setup, videos: Stage[Videos], label: str, profile: Profile) -> Stage[Videos]:
+    """The test videos under one profile of ELVIS's model. Its blur is stated for frames of the full size."""
+    side = setup.scale.test_side
+    own = Darkening("ours", methods.synthesizer("ours"), None, min(1.0, side / FULL_SIDE), {"": [profile]})
+    return refilmed(
+        videos,
+        side,
+        f"{videos.label} at {label}",
+        own.settings | {"profile": profile},
+        [],
+        lambda footage: own.stream(footage, rng_for("frozen test set", footage.name)),
     )

@@ -3,15 +3,17 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 
+from adapters.fingerprints import file_digest
 from adapters.protocols import Frame
 from adapters.weights import DINOV2_SMALL, WeightsUnavailable
 from bench.media.footage import Footage
 from bench.media.images import resize
-from bench.pipeline.cache import Stage, file_digest
+from bench.pipeline.cache import Stage
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
@@ -21,6 +23,11 @@ from bench.scoring.estimates import Estimate, Scores, mean_of
 from bench.seeds import rng_for
 
 _TIMED_SIZE, _TIMED_FRAMES, _TIMED_CLIPS = (720, 1280), 8, 12
+
+
+def darkened_frames(setup: Setup, darkening: Darkening | None, picks: realism.Picks) -> Iterator[Frame]:
+    for index, frame in enumerate(realism.picked_frames(picks)):
+        yield frame if darkening is None else darkening.apply(frame[None], rng_for(setup.seed, "realism", index))[0]
 
 
 def realism_scores(
@@ -34,19 +41,17 @@ def realism_scores(
     network = realism.METRICS[metrics[0]]
     fid_weights = setup.weights.get("fid") if network == "inception" else None
 
-    def darkened(picks: realism.Picks) -> Iterator[Frame]:
-        for index, frame in enumerate(realism.picked_frames(picks)):
-            yield (
-                frame if darkening is None else darkening.apply(frame[None], rng_for(setup.seed, "realism", index))[0]
-            )
-
     def measure() -> Scores:
         networks, reasons = realism.describers([network], fid_weights, setup.device)
         if reasons:
             raise WeightsUnavailable(reasons[network])
         count = min(setup.scale.realism_frames, realism.frame_count(real.value), realism.frame_count(source.value))
         true = realism.describe(realism.pick(real.value, count), realism.picked_frames, networks)
-        scores = realism.compare(true, realism.describe(realism.pick(source.value, count), darkened, networks), metrics)
+        scores = realism.compare(
+            true,
+            realism.describe(realism.pick(source.value, count), partial(darkened_frames, setup, darkening), networks),
+            metrics,
+        )
         return scores | {"samples": Estimate(count, np.empty(0))}
 
     settings = {
@@ -80,4 +85,4 @@ def speed(setup: Setup, darkening: Darkening, clean: Stage[list[Footage]]) -> St
         return {"frames_per_s": Estimate(1 / mean.value, 1 / mean.left_out, (0.0, np.inf))}
 
     settings = {"speed": 1, "darkening": full_size.settings, "seed": setup.seed, "hardware": environment().hardware}
-    return scores_stage(setup, f"speed of {darkening.name}", settings, [clean, darkening.bank], measure)
+    return scores_stage(setup, f"speed of {darkening.name}", settings, [clean, darkening.bank], measure, kind="speed")

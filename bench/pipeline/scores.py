@@ -18,6 +18,7 @@ def scores_stage(
     inputs: Sequence[Stage[Any] | None],
     measure: Callable[[], Scores],
     needs: Sequence[str] = (),
+    kind: str = "score",
 ) -> Stage[Scores]:
     def build(folder: Path) -> None:
         arrays: dict[str, Any] = {
@@ -29,4 +30,4 @@ def scores_stage(
         with np.load(folder / "scores.npz") as stored:
             return {name: Estimate(float(x[0]), x[3:], (float(x[1]), float(x[2]))) for name, x in stored.items()}
 
-    return setup.cache.stage("score", label, settings, inputs, build, read, needs=needs)
+    return setup.cache.stage(kind, label, settings, inputs, build, read, needs=needs)

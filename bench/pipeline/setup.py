@@ -1,7 +1,6 @@
 """Everything that one run is given: its scale, data, weights, cache, device and seed."""
 
 import os
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,8 +15,10 @@ from adapters import registry
 from adapters.errors import InputError, unknown
 from adapters.phases import Count, Phase, ScaleName
 from adapters.tensors import check_device
-from bench.data.catalogue import DATA_SETS, find_sets
-from bench.files import StrPath, read_bytes
+from bench import methods
+from bench.config import FILE, Config, read_config
+from bench.data.catalogue import DATA_SETS, folders_in
+from bench.files import StrPath
 from bench.pipeline.cache import Cache
 
 Settings = TypeVar("Settings", bound=Struct)
@@ -39,6 +40,10 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     estimator_trials: Count = 320
     scenes: tuple[Count, Count, Count] = (96, 32, 12)  # embedded: training videos, test videos, frames of each
     vis_data: str | None = None  # the VIS data set, if not the first of ytvis_2019, davis and scenes
+    det_data: str | None = None  # the detection set, if not NOD's Sony set and the user's own
+    detector: str | None = None  # that of every row, if not the scale's RetinaNet
+    train_images: Count | None = None
+    test_images: Count | None = None
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 
 
@@ -55,6 +60,8 @@ SCALES = {
         realism_frames=4,
         estimator_trials=6,
         scenes=(6, 3, 5),
+        train_images=8,
+        test_images=6,
     ),
     "small": Scale(
         test_side=126,
@@ -66,31 +73,24 @@ SCALES = {
         bank_sources=48,
         bank_windows=2,
         realism_frames=64,
+        train_images=600,
+        test_images=200,
     ),
     "paper": Scale(test_side=360),
 }
-PHASES = ("vdpnet", "den", "start", "video-start", "finetune", "tracker", "refiner", "enhancer")
-
-_CONFIG = Path("bench.toml")
-
-
-class _Config(Struct, forbid_unknown_fields=True):
-    data: dict[str, str] = {}
-    weights: dict[str, str] = {}
-    slurm: dict[str, Any] = {}
-
-
-def _read_config(path: Path) -> _Config:
-    try:
-        document = tomllib.loads(read_bytes(path, 1 << 20).decode("utf-8-sig"))
-        for key in document.keys() - _Config.__struct_fields__:
-            raise unknown("key", key, _Config.__struct_fields__)
-        config = msgspec.convert(document, _Config)
-        for name in config.data.keys() - DATA_SETS.keys():
-            raise unknown("data set", name, DATA_SETS)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-    return config
+PHASES = (
+    "vdpnet",
+    "den",
+    "start",
+    "video-start",
+    "finetune",
+    "tracker",
+    "refiner",
+    "enhancer",
+    "bright-start",
+    "unet",
+    "detector",
+)
 
 
 def _pairs(assignments: Sequence[str], option: str) -> dict[str, str]:
@@ -118,6 +118,8 @@ class Setup:
     scale_name: ScaleName
     cache: Cache
     data: Mapping[str, Path] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)  # of the user's own sets among them
+    folders: Mapping[str, Path] = field(default_factory=dict)  # all that the data folder holds
     weights: Mapping[str, Path] = field(default_factory=dict)
     overrides: Mapping[str, Any] = field(default_factory=dict)
     rows: Sequence[str] = ()  # only these, if any are named
@@ -125,6 +127,7 @@ class Setup:
     validation: bool = False  # score on a held-out part of the training data
     device: str | None = None
     seed: int = 0
+    experiment: str | None = None  # the user's own, if this run is one
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def once(self, name: str, find: Callable[[], Found]) -> Found:
@@ -133,6 +136,19 @@ class Setup:
             self._found[name] = find()
         found: Found = self._found[name]
         return found
+
+    def sets_in(self, *formats: str) -> dict[str, Path]:
+        return {name: path for name, path in self.data.items() if self.formats.get(name) in formats}
+
+    def guests(self, role: str) -> list[methods.Guest]:
+        """The methods from outside that --rows names."""
+        named = self.once("guests", lambda: [methods.guest(name) for name in dict.fromkeys(self.rows)])
+        return [guest for guest in named if guest is not None and guest.role == role]
+
+    def synthesizers(self, usual: Sequence[str]) -> list[str]:
+        """A table's own, and any other that --rows names."""
+        named = [name for name in self.rows if name in registry.SYNTHESIZERS]
+        return list(dict.fromkeys([*usual, *named, *(guest.name for guest in self.guests("synthesizer"))]))
 
     @cached_property
     def scale(self) -> Scale:
@@ -147,21 +163,25 @@ class Setup:
         return _changed(phase, general | own)
 
 
-def _data_sets(folder: StrPath | None, config: _Config) -> dict[str, Path]:
-    listed = {name: Path(place).expanduser() for name, place in config.data.items()}
+def _data_sets(folders: dict[str, Path], config: Config, only: Sequence[str] | None) -> dict[str, Path]:
+    places = config.data | {name: own.path for name, own in config.sets.items()}
+    listed = {name: Path(place).expanduser() for name, place in places.items() if only is None or name in only}
     for name, path in listed.items():
         if not path.is_dir():
-            raise InputError(f"{path}: no such folder (given for {name} in {_CONFIG}).")
-    return (find_sets(Path(folder)) if folder else {}) | listed
+            raise InputError(f"{path}: no such folder (given for {name} in {FILE}).")
+    found = {name: path for name, path in folders.items() if name in DATA_SETS} | listed
+    for name in set(only or ()) - {*found, "scenes"}:
+        raise InputError(f"{FILE}: {unknown('data set', name, [*dict.fromkeys([*found, *places]), 'scenes'])}")
+    return {name: path for name, path in found.items() if only is None or name in only}
 
 
-def _checkpoints(assignments: Sequence[str], config: _Config, scale: str) -> dict[str, Path]:
+def _checkpoints(assignments: Sequence[str], config: Config, scale: str) -> dict[str, Path]:
     given, known = _pairs(assignments, "--weights"), registry.checkpoint_names(scale)
     for name in given.keys() - known:
         raise unknown(f"{scale}-scale checkpoint", name, known)
     # One file serves every scale, so it may name what this one does not use.
     for name in config.weights.keys() - {name for own in SCALES for name in registry.checkpoint_names(own)}:
-        raise InputError(f"{_CONFIG}: {unknown('checkpoint', name, known)}")
+        raise InputError(f"{FILE}: {unknown('checkpoint', name, known)}")
     files = {name: Path(place).expanduser() for name, place in (config.weights | given).items() if name in known}
     for name, path in files.items():
         if not path.is_file():
@@ -181,6 +201,10 @@ def _overrides(assignments: Sequence[str]) -> dict[str, Any]:
     return changes
 
 
+def cache_folder(given: StrPath | None) -> Path:
+    return Path(given or os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("darkbench"))
+
+
 def make_setup(
     scale: ScaleName = "small",
     data: StrPath | None = None,
@@ -192,16 +216,23 @@ def make_setup(
     validation: bool = False,
     device: str | None = None,
     seed: int = 0,
+    experiment: str | None = None,
 ) -> Setup:
     """Check the user's choices, and add what the environment and a bench.toml in the current folder say."""
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     check_device(device)
-    config = _read_config(_CONFIG) if _CONFIG.exists() else _Config()
+    config, root = read_config(), data or os.environ.get("BENCH_DATA")
+    folders = folders_in(Path(root)) if root else {}
+    if root and folders.keys().isdisjoint([*DATA_SETS, str(_overrides(overrides).get("det_data")).lower()]):
+        raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")
     return Setup(
         scale_name=scale,
-        cache=Cache(Path(cache or os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("darkbench"))),
-        data=_data_sets(data or os.environ.get("BENCH_DATA"), config),
+        cache=Cache(cache_folder(cache)),
+        data=_data_sets(folders, config, config.experiments[experiment].data if experiment else None),
+        formats={name: own.format for name, own in config.sets.items()},
+        folders=folders,
+        experiment=experiment,
         weights=_checkpoints(weights, config, scale),
         overrides=_overrides(overrides),
         rows=[rows] if isinstance(rows, str) else rows,

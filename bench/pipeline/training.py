@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from adapters.errors import InputError
+from adapters.exchange import Given
+from adapters.fingerprints import file_digest
 from adapters.phases import Phase
 from adapters.protocols import Learner, Predictor, Recipe
 from bench import processes
-from bench.pipeline.cache import Notes, Stage, file_digest
+from bench.pipeline.cache import EVENTS, Notes, Stage
 from bench.pipeline.checks import absent
 from bench.pipeline.setup import Setup
 from bench.seeds import derive
@@ -33,6 +36,7 @@ class Feed(NamedTuple):
     settings: Mapping[str, Any]
     inputs: Sequence[Stage[Any] | None]
     sampler: Callable[[], Callable[[int], Any]]  # called only when training is really needed
+    parts: Sequence[Stage[Path] | None] = ()  # among the inputs: weights of parts that were trained apart
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,21 @@ class Trained(Generic[Used]):
     imported: bool = False
     parts: Mapping[str, Trained[Any]] = field(default_factory=dict)  # submodules that were trained apart
 
+    @property
+    def kind(self) -> Literal["retrained", "rescored", "ready"]:
+        if self.imported or isinstance(self.model, Given):
+            return "rescored"
+        return "retrained" if self.stages else "ready"
+
+    @property
+    def stages(self) -> list[Stage[Path]]:
+        """Where its weights come from."""
+        return [own.weights for own in (self, *self.parts.values()) if own.weights is not None]
+
+    def settings(self, setup: Setup) -> dict[str, Any]:
+        """With `stages`, all that its predictions depend on."""
+        return {"precision": setup.scale.precision} | ({"model": describe(self.model)} if self.weights is None else {})
+
     @contextmanager
     def running(self, setup: Setup) -> Iterator[tuple[Module, dict[str, str]]]:
         """The module ready for inference, and the conditions that it runs under."""
@@ -53,14 +72,19 @@ class Trained(Generic[Used]):
 
         from bench.pipeline import loop
 
+        loop.seed_generators(derive("inference"))
         module, device = self.model.build(self.classes()), loop.pick_device(setup.device)
         if self.weights is not None:
             module.load_state_dict(load_file(self.weights.value))
         for path, part in self.parts.items():
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
-        with torch.no_grad(), loop.autocast(device, setup.scale.precision):
-            yield loop.place(module, device).eval(), loop.conditions(device, setup.scale.precision)
+        with torch.no_grad(), loop.autocast(device, precision := _precision(setup, self.model)):
+            yield loop.place(module, device, self.model).eval(), loop.conditions(device, precision)
+
+
+def _precision(setup: Setup, adapter: object) -> str:
+    return "float32" if getattr(adapter, "as_written", False) else setup.scale.precision
 
 
 def describe(adapter: Any) -> dict[str, Any]:
@@ -68,10 +92,10 @@ def describe(adapter: Any) -> dict[str, Any]:
 
 
 def _save(module: Module, folder: Path) -> None:
-    from safetensors.torch import save_file
+    from safetensors.torch import save
 
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in module.state_dict().items()}
-    save_file(tensors, folder / WEIGHTS, metadata={"format": "pt", "darkbench_format": "1"})
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
+    (folder / WEIGHTS).write_bytes(save(tensors, metadata={"format": "pt", "darkbench_format": "1"}))
 
 
 def _authors_file(setup: Setup, name: str) -> Stage[Path]:
@@ -137,12 +161,11 @@ def _phase_stage(
     classes: Callable[[], int],
 ) -> Stage[Path]:
     def build(folder: Path) -> Notes:
-        import torch
         from safetensors.torch import load_file
 
         from bench.pipeline import loop
 
-        torch.manual_seed(derive(setup.seed, phase.name, "weights"))
+        loop.seed_generators(derive(setup.seed, phase.name, "weights"))
         module = model.build(classes())
         if start is None:
             model.initialise(module)
@@ -150,6 +173,9 @@ def _phase_stage(
         else:  # a later phase may add parts, but drops none
             module.load_state_dict(module.state_dict() | load_file(start.value))
             origin = start.label
+        for part in filter(None, feed.parts):
+            module.load_state_dict(module.state_dict() | load_file(part.value))
+        run_name = re.sub(r"[^\w+.]+", "-", f"{label}, seed {setup.seed}")[:120]
         resume, device = folder / "resume.pt", loop.pick_device(setup.device)
         notes = loop.train(
             model,
@@ -158,8 +184,9 @@ def _phase_stage(
             feed.sampler(),
             seed=setup.seed,
             device=device,
-            precision=setup.scale.precision,
+            precision=_precision(setup, model),
             resume=resume,
+            events=setup.cache.root / EVENTS / f"{run_name}-{folder.stem}",
         )
         if processes.is_main():
             _save(module, folder)

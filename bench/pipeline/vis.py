@@ -1,7 +1,8 @@
 """Video instance segmentation: train, predict, score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,20 +12,22 @@ import numpy as np
 
 from adapters import registry
 from adapters.enhance_first import EnhanceFirst
+from adapters.exchange import Command, Given
 from adapters.phases import Phase
-from adapters.protocols import Track, VisModel, VisSample
-from bench import processes
+from adapters.protocols import Frame, Track, VisModel, VisSample
+from bench import methods, processes
 from bench.data import coco, masks
 from bench.data.types import Pair, Videos
+from bench.media.footage import Footage
 from bench.media.images import Size
-from bench.pipeline import clips, enhance, profiles
+from bench.pipeline import clips, enhance, exchange, profiles
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage
-from bench.pipeline.labelled_data import at_side, coco_stills, vis_data
+from bench.pipeline.labelled_data import at_side, class_names, coco_stills, vis_data
 from bench.pipeline.profiles import Darkening
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
-from bench.pipeline.training import Feed, Trained, describe, imported, trained
+from bench.pipeline.training import Feed, Trained, imported, trained
 from bench.progress import track
 from bench.scoring.coco_json import FoundTrack, Id
 from bench.scoring.estimates import Scores
@@ -55,7 +58,12 @@ def samples(
 
 def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_only: bool = False) -> Trained[VisModel]:
     """`start_only` stops after the clean phases that all rows share."""
-    recipe, train = registry.vis_model(name, setup.scale_name), vis_data(setup).train
+    train, guest = vis_data(setup).train, methods.guest(name)
+    if guest is not None and not guest.trains:
+        return Trained(name, guest.model(class_names(train)), None)  # type: ignore[arg-type]
+    plainest = f"minvis-{registry.BACKBONES[setup.scale_name].cnn}"
+    recipe = registry.vis_model(plainest if guest else name, setup.scale_name)
+    recipe = guest.recipe(recipe, class_names(train)) if guest else recipe
 
     def feed(model: VisModel, phase: Phase) -> Feed:
         used = darkening if phase.dark else None
@@ -73,7 +81,7 @@ def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_o
 
 
 def dark_trained(setup: Setup, name: str, dark: DarkFootage, synthesizer: str = "ours") -> Trained[VisModel]:
-    return trained_vis(setup, name, profiles.darkening(setup, synthesizer, dark, shrunk=True))
+    return trained_vis(setup, name, profiles.video_darkening(setup, synthesizer, dark))
 
 
 def authors_vis(setup: Setup, name: str, file_name: str | None = None) -> Trained[VisModel]:
@@ -107,7 +115,7 @@ def enhance_first(setup: Setup, name: str, dark: DarkFootage, segmenter: Trained
         return [Pair(footage := at_side(video, side), footage) for video in train.value.videos]
 
     pairs = setup.cache.view("pairs", train.label, {"side": side}, [train], bright_only)
-    enhancer = enhance.trained_enhancer(setup, pairs, profiles.darkening(setup, "ours", dark, shrunk=True))
+    enhancer = enhance.trained_enhancer(setup, pairs, profiles.video_darkening(setup, "ours", dark))
     parts = {"enhancer": enhancer, "segmenter": segmenter}
     return Trained(
         name, EnhanceFirst(enhancer.model, segmenter.model), None, segmenter.classes, segmenter.test_side, parts=parts
@@ -126,32 +134,35 @@ def result_entries(tracks: Sequence[Track], video_id: Id, size: Size, category_i
     ]
 
 
+def find_tracks(setup: Setup, model: Trained[Any], test: Videos, side: int | None, keep: int, file: Path) -> Notes:
+    """Write a YouTube-VIS results file. Each process takes its own share of the videos."""
+    if isinstance(model.model, Command | Given):
+        return exchange.tracks(model.model, test, side, keep, file)
+    ids, own, parts = [category.id for category in test.categories], processes.share(list(enumerate(test.videos))), []
+    with model.running(setup) as (module, conditions):
+        for index, video in track(own, "predicting", len(own)) if len(own) > 1 else own:
+            footage = at_side(video, side) if side else video.footage
+            frames = footage.frames if len(own) > 1 else partial(_with_progress, footage)
+            tracks = model.model.predict(module, frames, video.size, keep)
+            parts.append((index, msgspec.json.encode(result_entries(tracks, video.id, video.size, ids))[1:-1]))
+    everyone = sorted(part for share in processes.gather(parts) for part in share)
+    if processes.is_main():
+        file.write_bytes(b"[" + b",".join(text for _, text in everyone if text) + b"]")
+    return conditions | {"videos": len(everyone)}
+
+
+def _with_progress(footage: Footage, start: int) -> Iterator[Frame]:
+    return track(footage.frames(start), "predicting", footage.length, done=start)
+
+
 def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Path]:
-    """A YouTube-VIS results file. Each process predicts its own share of the videos."""
     side = model.test_side or setup.scale.test_side
-
-    def build(folder: Path) -> Notes:
-        videos, ids = test.value.videos, [category.id for category in test.value.categories]
-        own, parts = processes.share(list(enumerate(videos))), []
-        with model.running(setup) as (module, conditions):
-            for index, video in track(own, "predicting", len(own)):
-                tracks = model.model.predict(module, at_side(video, side).frames, video.size, keep)
-                parts.append((index, msgspec.json.encode(result_entries(tracks, video.id, video.size, ids))[1:-1]))
-        everyone = sorted(part for share in processes.gather(parts) for part in share)
-        if processes.is_main():
-            (folder / "results.json").write_bytes(b"[" + b",".join(text for _, text in everyone if text) + b"]")
-        return conditions | {"videos": len(everyone)}
-
-    settings: dict[str, Any] = {"version": 1, "side": side, "keep": keep, "precision": setup.scale.precision}
-    if model.weights is None:
-        settings["model"] = describe(model.model)
-    label = f"{model.name} on {test.label}"
     return setup.cache.stage(
         "predict",
-        label,
-        settings,
-        [model.weights, *(part.weights for part in model.parts.values()), test],
-        build,
+        f"{model.name} on {test.label}",
+        {"version": 1, "side": side, "keep": keep, **model.settings(setup)},
+        [*model.stages, test],
+        lambda folder: find_tracks(setup, model, test.value, side, keep, folder / "results.json"),
         lambda folder: folder / "results.json",
         together=True,
         needs=getattr(model.model, "needs", ()),

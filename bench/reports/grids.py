@@ -45,7 +45,7 @@ class Grid(NamedTuple):
 def decimals(metric: str) -> int:
     if metric in ("samples", "Min", "Max", "frames_per_s"):
         return 0
-    if metric.startswith(("AP", "AR", "FID", "FD_", "Mean")):
+    if metric.startswith(("AP", "AR", "FID", "FD_", "Mean", "kept")):
         return 1
     return 2 if metric == "PSNR" else 3
 

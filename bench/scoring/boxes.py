@@ -13,6 +13,7 @@ from bench.scoring import coco_json as coco
 from bench.scoring.ap import Guesses, Problem, Truths, pairs_of
 from bench.scoring.estimates import Floats
 from bench.scoring.jit import kernel
+from bench.scoring.numbering import refuse_other_numbering
 from bench.scoring.precision import Flags, Ints
 
 SIZE_LIMITS = (32.0**2, 96.0**2)
@@ -33,7 +34,7 @@ def _require(path: Path, entries: Sequence[Any], good: Flags, cause: str) -> Non
         raise InputError(f"{path}: image {entries[entry].image_id}, box {entry} (counting from 0): {cause}.")
 
 
-def _boxes(path: Path, entries: Sequence[Any]) -> Floats:
+def checked_boxes(path: Path, entries: Sequence[Any]) -> Floats:
     listed = list(map(attrgetter("bbox"), entries))
     sides = [np.fromiter(map(attrgetter(side), listed), np.float64, len(listed)) for side in coco.Box.__struct_fields__]
     boxes = np.column_stack(sides)
@@ -51,7 +52,7 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
         coco.index_by_id(path, truth.categories, "category"),
     )
     unit, label = coco.places(path, entries, "image", images), coco.places(path, entries, "category", classes)
-    order, boxes = np.argsort(unit, kind="stable"), _boxes(path, entries)
+    order, boxes = np.argsort(unit, kind="stable"), checked_boxes(path, entries)
     stated = np.array([entry.area for entry in entries], np.float64)
     area = np.where(np.isnan(stated), boxes[:, 2] * boxes[:, 3], stated)
     crowd = np.array([bool(entry.iscrowd) for entry in entries])
@@ -60,11 +61,13 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     return BoxTruth(truths, boxes[order], truth.images, images, classes, coco.class_names(truth.categories, classes))
 
 
-def _units(truth: BoxTruth, path: Path, found: Sequence[coco.FoundBox]) -> Ints:
+def units_of(
+    images: Sequence[coco.Image], index: dict[coco.Id, int], path: Path, found: Sequence[coco.FoundBox]
+) -> Ints:
     """File names decide where the results carry them, since two files may number the same images differently."""
-    by_name = {image.file_name: truth.image_index[image.id] for image in truth.images if image.file_name}
-    if not found or len(by_name) < len(truth.images) or not all(entry.file_name for entry in found):
-        return coco.places(path, found, "image", truth.image_index)
+    by_name = {image.file_name: index[image.id] for image in images if image.file_name}
+    if not found or len(by_name) < len(images) or not all(entry.file_name for entry in found):
+        return coco.places(path, found, "image", index)
     if strangers := dict.fromkeys(entry.file_name for entry in found if entry.file_name not in by_name):
         raise InputError(
             f"{path}: these files are not among the ground truth's: {some(strangers)}. Is it another split?"
@@ -74,15 +77,22 @@ def _units(truth: BoxTruth, path: Path, found: Sequence[coco.FoundBox]) -> Ints:
 
 def read_problem(truth: BoxTruth, results: Path) -> Problem:
     found = coco.read_json(results, list[coco.FoundBox], "det", results=True)
-    unit, label = _units(truth, results, found), coco.places(results, found, "category", truth.class_index)
+    unit = units_of(truth.images, truth.image_index, results, found)
+    label = coco.places(results, found, "category", truth.class_index)
     scores = np.fromiter(map(attrgetter("score"), found), np.float64, len(found))
     _require(results, found, np.isfinite(scores), "its score is NaN, infinite or null")
     order = np.argsort(unit, kind="stable")
-    boxes, units = _boxes(results, found)[order], len(truth.images)
+    boxes, units = checked_boxes(results, found)[order], len(truth.images)
     guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
     pairs = pairs_of(truth.truths.unit, guesses.unit, units)
     overlaps = _overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
-    return Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS)
+    problem = Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS)
+    if found and not found[0].file_name:
+        in_order = sorted(truth.images, key=lambda image: truth.image_index[image.id])
+        refuse_other_numbering(
+            problem, boxes, truth.boxes, [own.file_name or f"image {own.id}" for own in in_order], results
+        )
+    return problem
 
 
 @kernel

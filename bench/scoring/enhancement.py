@@ -75,9 +75,6 @@ def _frame_values(
     # The network spreads over the cores by itself.
     done = map(measure, jobs) if "LPIPS" in metrics else in_parallel(measure, jobs)
     values = np.array(list(track(done, "scoring", sum(lengths))))
-    if len(values) != sum(lengths):
-        videos = [side.files[0] for scene in scenes for side in scene if side.is_video]
-        raise InputError(f"Only {len(values)} of {sum(lengths)} frames could be decoded, from {some(videos)}.")
     return np.split(values, np.cumsum(lengths)[:-1])
 
 

@@ -27,10 +27,16 @@ class Estimate(NamedTuple):
         paired = len(self.left_out) == len(other.left_out)
         return Estimate(self.value - other.value, self.left_out - other.left_out if paired else np.empty(0))
 
+    def percent_of(self, other: "Estimate") -> "Estimate":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return Estimate(
+                float(100 * np.divide(self.value, other.value)), 100 * self.left_out / other.left_out, (0, math.inf)
+            )
+
     def variance(self) -> float:
         count = len(self.left_out)
         # A score that vanishes without one group rests on that group alone, and has no interval.
-        return (count - 1) * float(self.left_out.var()) if count > 1 else math.nan
+        return (count - 1) * float(self.left_out.var()) if count > 1 and np.isfinite(self.left_out).all() else math.nan
 
     def interval(self) -> Interval | None:
         return _around(self.value, self.variance(), len(self.left_out) - 1, self.bounds)

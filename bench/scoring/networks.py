@@ -1,10 +1,7 @@
 """The pretrained networks behind LPIPS and the Fréchet distances. None ever runs on other weights."""
 
-import socket
-import sys
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -16,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from adapters import weights
 from adapters.errors import InputError
 from adapters.protocols import Frame
 from adapters.tensors import best_device
@@ -23,7 +21,6 @@ from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder
 from bench.scoring.estimates import Floats
 
 _BATCH = 16
-_DOWNLOAD_SECONDS = 30
 
 
 def _unit_image(frame: Frame, device: torch.device) -> Tensor:
@@ -73,16 +70,6 @@ def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats
     return lambda frames: _features(lambda batch: network(batch).pooler_output, map(prepared, frames))
 
 
-def _download(address: str) -> Any:
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
-    try:
-        with redirect_stdout(sys.stderr):
-            return torch.hub.load_state_dict_from_url(address, check_hash=True, weights_only=True)
-    finally:
-        socket.setdefaulttimeout(timeout)
-
-
 def inception(file: Path | None = None, device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
     """pytorch-fid's network and resizing, with its own download or a local copy of that file."""
     from pytorch_fid import inception as fid
@@ -90,7 +77,7 @@ def inception(file: Path | None = None, device_name: str | None = None) -> Calla
     device = best_device(device_name)
     try:
         if file is None:
-            tensors = _download(fid.FID_WEIGHTS_URL)
+            tensors = weights.download(fid.FID_WEIGHTS_URL)
         else:
             tensors = torch.load(file, map_location="cpu", weights_only=True)
         # The package offers no way to pass weights in.

@@ -54,6 +54,18 @@ def track_scores(gt: Path, results: Path) -> Scores:
     return ap.evaluate(problem, ap.rank(problem)).scores
 
 
+def box_scores(gt: Path, results: Path) -> Scores:
+    """With NOD's two conditions, where the truth has them, and how much more the lit objects score."""
+    problem = boxes.read_problem(boxes.read_truth(gt), results)
+    ranking = ap.rank(problem)
+    scores = ap.evaluate(problem, ranking).scores
+    by_light = {name: ap.evaluate(problem, ranking, members=own).scores for name, own in problem.truths.slices.items()}
+    for metric in list(scores) if by_light else ():
+        scores |= {f"{metric}_{name}": own[metric] for name, own in by_light.items()}
+        scores[f"{metric}_gap"] = by_light["non_extreme"][metric].minus(by_light["extreme"][metric])
+    return scores
+
+
 def _details(evaluation: ap.Evaluation, other: ap.Evaluation | None) -> dict[str, Any]:
     details = summary(evaluation.scores)
     if other is not None:

@@ -60,21 +60,29 @@ def random_profile(rng: np.random.Generator) -> Profile:
 
 
 @lru_cache(maxsize=8)
-def _tables(profile: Profile) -> tuple[Floats, Floats, Floats, Pixels]:
+def _tables(profile: Profile, released: bool) -> tuple[Floats, Floats, Floats, Pixels]:
     untoned = 0.5 - np.sin(np.arcsin(1 - 2 * LEVELS) / 3)
     light = np.maximum(untoned, _EPSILON) ** profile.gamma
     to_camera = _XYZ_TO_CAMERA[profile.camera] @ _SRGB_TO_XYZ
     to_camera = to_camera / to_camera.sum(axis=1)  # column j by the sum of row j, as the authors do
     balanced = to_camera / np.array([[profile.red_gain], [1], [profile.blue_gain]])
     to_raw, from_raw = balanced * profile.gain * profile.darkness, np.linalg.inv(balanced)
-    encoding = response_table(lambda values: np.maximum(values, _EPSILON) ** (1 / profile.gamma))
+    encoding = response_table(lambda values: np.maximum(values, _EPSILON) ** (1 / profile.gamma), truncate=released)
     return light.astype(np.float32), to_raw.astype(np.float32), from_raw.astype(np.float32), encoding
 
 
-def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels) -> None:
+def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels, released: bool = False) -> None:
+    """As `released` with ELVIS, the variance serves as the deviation, and the output is truncated."""
     # The authors divide by the number of bits, not by the number of levels.
     levels = np.array([profile.shot_variance, profile.read_variance, 1 / (255 * profile.bits)], np.float32)
-    _darken(frame.reshape(len(frame), -1), *_tables(profile), levels, noise.key, out.reshape(len(out), -1))
+    _darken(
+        frame.reshape(len(frame), -1),
+        *_tables(profile, released),
+        levels,
+        released,
+        noise.key,
+        out.reshape(len(out), -1),
+    )
 
 
 @kernel
@@ -97,6 +105,7 @@ def _darken(
     from_raw: Floats,
     encoding: Pixels,
     levels: Floats,
+    released: bool,
     key: np.uint64,
     out: Pixels,
 ) -> None:
@@ -105,6 +114,7 @@ def _darken(
         raw = _mix_channels(decode(rows[y], light), to_raw)
         normal, uniform = normals(raw.size, key, y, 0), uniforms(raw.size, key, y, 1)
         for i in range(raw.size):
-            sigma = np.sqrt(max(shot * raw[i] + read, np.float32(_EPSILON)))
+            variance = max(shot * raw[i] + read, np.float32(_EPSILON))
+            sigma = variance if released else np.sqrt(variance)
             raw[i] += sigma * normal[i] + step * (uniform[i] + uniform[i] - np.float32(1))
         encode(_mix_channels(raw, from_raw), encoding, out[y])

@@ -14,9 +14,10 @@ _STEPS = 1 << 14
 _LIGHT = (np.arange(_STEPS + 1) / _STEPS) ** 2
 
 
-def response_table(response: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> Pixels:
+def response_table(response: Callable[[NDArray[np.float64]], NDArray[np.float64]], *, truncate: bool = False) -> Pixels:
     """Tabulate a curve from linear light in [0, 1] to stored values in [0, 1], for `encode`."""
-    return np.rint(255 * np.clip(response(_LIGHT), 0, 1)).astype(np.uint8)
+    levels = 255 * np.clip(response(_LIGHT), 0, 1)
+    return (levels if truncate else np.rint(levels)).astype(np.uint8)
 
 
 @kernel

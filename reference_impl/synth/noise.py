@@ -30,11 +30,12 @@ class FrameNoise(NamedTuple):
 
     rng: np.random.Generator
     key: np.uint64
+    clip_key: np.uint64  # the same in every frame, for noise that lasts
 
 
 def frame_noise(seed: int, index: int) -> FrameNoise:
     rng = np.random.default_rng([seed, index])
-    return FrameNoise(rng, rng.integers(1 << 64, dtype=np.uint64))
+    return FrameNoise(rng, rng.integers(1 << 64, dtype=np.uint64), np.uint64(seed * int(_GOLDEN) % (1 << 64)) ^ _GOLDEN)
 
 
 @kernel

@@ -67,6 +67,7 @@ class OfflineDvis(Dvis):
         super().__init__(size, classes)
         self.tracker.requires_grad_(False)
         self.refiner, self.bank = Refiner(size, classes), ClassBank()
+        self.training_memory = self.bank.entries  # which a checkpoint must hold
 
     def mask_features(self, pixels: Pixels) -> Tensor:
         return pixels.output

@@ -1,0 +1,134 @@
+"""Finding and loading a user's code: `path/to/file.py:Name`, or an entry point."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from modulefinder import ModuleFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from adapters.errors import InputError, PluginError, unknown
+from adapters.fingerprints import files_digest
+
+GROUP = "darkbench.adapters"
+
+Role = Literal["synthesizer", "segmenter", "detector", "enhancer"]
+METHODS: dict[Role, str] = {
+    "synthesizer": "darken",
+    "segmenter": "segment",
+    "detector": "detect",
+    "enhancer": "enhance",
+}
+
+
+class Source(Struct, frozen=True):
+    target: str  # file.py:Name or module:Name
+    code: str  # a hash of its own source files
+    data: str = ""  # and of the files that it lists in `depends`
+
+    def load(self) -> Any:
+        return _load(self.target, self.code)
+
+
+def installed() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group=GROUP)}
+
+
+def is_file_target(name: str) -> bool:
+    return name.rpartition(":")[0].lower().endswith(".py")
+
+
+@contextmanager
+def blamed(target: str, kind: type[Exception] = PluginError) -> Iterator[None]:
+    """Whatever the user's code raises becomes one line that says where."""
+    try:
+        yield
+    except (InputError, PluginError):
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        ours = Path(__file__).parent
+        own = [
+            frame
+            for frame in frames
+            if not Path(frame.filename).is_relative_to(ours) and "contextlib" not in frame.filename
+        ]
+        own = [frame for frame in own if frame.filename == own[0].filename]
+        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        raise kind(f"{target}: {type(error).__name__}: {error}{where}") from error
+
+
+def _own_modules(file: Path) -> dict[str, Path]:
+    """The file, and what it imports from its own folder."""
+    finder = ModuleFinder([str(file.parent)])
+    finder.run_script(str(file))
+    found = {name: getattr(module, "__file__", None) for name, module in sorted(finder.modules.items())}
+    return {name: Path(place) for name, place in found.items() if place}
+
+
+def _source_files(target: str) -> list[Path]:
+    place = target.rpartition(":")[0]
+    if is_file_target(target):
+        if not Path(place).expanduser().is_file():
+            raise InputError(f"{place}: no such file.")
+        return list(_own_modules(Path(place).expanduser().absolute()).values())
+    package = find_spec(place.partition(".")[0])
+    if package is None:
+        raise InputError(f"{target}: there is no module {place!r}. A plug-in is named as path/to/file.py:Name.")
+    folders = package.submodule_search_locations
+    return (
+        [file for own in folders for file in sorted(Path(own).rglob("*.py"))]
+        if folders
+        else [Path(str(package.origin))]
+    )
+
+
+@cache
+def _load(target: str, code: str) -> Any:
+    place, _, name = target.rpartition(":")
+    with blamed(target, InputError):
+        if not is_file_target(target):
+            return EntryPoint(name, target, GROUP).load()
+        file = Path(place).expanduser().absolute()
+        for beside, path in _own_modules(file).items():  # an edit must count within one interpreter too
+            if getattr(sys.modules.get(beside), "__file__", None) == str(path):
+                del sys.modules[beside]
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+        module = sys.modules[f"plugin_{code}"] = ModuleType(f"plugin_{code}")
+        module.__file__ = str(file)
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    if not hasattr(module, name):
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        raise InputError(f"{place}: {unknown('name', name, own)}")
+    return getattr(module, name)
+
+
+def locate(target: str) -> Source:
+    with blamed(target, InputError):
+        code = files_digest(_source_files(target))
+        listed = getattr(_load(target, code), "depends", ())
+        return Source(target, code, files_digest(map(Path, [listed] if isinstance(listed, str | Path) else listed)))
+
+
+def role_of(source: Source) -> Role:
+    plugin = source.load()
+    roles = [role for role, method in METHODS.items() if callable(getattr(plugin, method, None))]
+    if len(roles) == 1 and (isinstance(plugin, type) or roles == ["synthesizer"]):
+        return roles[0]
+    if not roles and callable(plugin) and not isinstance(plugin, type):
+        return "synthesizer"
+    raise InputError(
+        f"{source.target}: a plug-in is a function f(clip, rng), or a class with one of {', '.join(METHODS.values())}."
+    )
+
+
+def trains(source: Source) -> bool:
+    return callable(getattr(source.load(), "losses", None))

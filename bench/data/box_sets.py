@@ -1,0 +1,179 @@
+"""Images with boxes in COCO's format: NOD as downloaded, COCO itself, and the user's own sets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from adapters.errors import InputError
+from bench.data.layout import NoImages
+from bench.data.types import Splits
+from bench.files import some, walk
+from bench.media.footage import Footage
+from bench.media.images import Size, images_in, with_short_side
+from bench.scoring import boxes, coco_json
+from bench.scoring.coco_json import Category, Id
+
+NOD_SETS = {"nod-sony": "nod_sony_rx100m7", "nod-nikon": "nod_nikon750", "nod-combined": "nod_sony_nikon"}
+
+
+class Photo(NamedTuple):
+    name: str  # its file_name
+    file: Path | None  # None until the images are looked for
+    id: Id
+    size: Size
+    boxes: NDArray[np.float64]  # (objects, 4): left, top, width and height, in full-size pixels
+    labels: NDArray[np.int64]  # places among the categories
+    areas: NDArray[np.float64]
+    crowd: NDArray[np.bool_]
+    extreme: NDArray[np.bool_] | None  # where the annotations say
+
+    def footage(self, side: int | None = None) -> Footage:
+        """At a short side of `side`, decoded no larger than that needs."""
+        assert self.file is not None
+        return Footage(self.name, (self.file,), with_short_side(self.size, side) if side else None, annotated=self.size)
+
+
+class Photos(NamedTuple):
+    photos: list[Photo]
+    categories: list[Category]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(category.name or str(category.id) for category in self.categories)
+
+    def truth_json(self, *, labelled: bool = True) -> bytes:
+        images = [
+            {"id": own.id, "file_name": own.name, "height": own.size[0], "width": own.size[1]} for own in self.photos
+        ]
+        annotations = [
+            {"image_id": own.id, "category_id": self.categories[own.labels[k]].id, "bbox": own.boxes[k].tolist()}
+            | {"area": float(own.areas[k]), "iscrowd": int(own.crowd[k])}
+            | ({} if own.extreme is None else {"isextreme": bool(own.extreme[k])})
+            for own in self.photos
+            for k in range(len(own.boxes) * labelled)
+        ]
+        numbered = [entry | {"id": number} for number, entry in enumerate(annotations, start=1)]
+        return msgspec.json.encode({"images": images, "categories": self.categories, "annotations": numbered})
+
+
+def read_annotations(file: Path) -> Photos:
+    truth = boxes.read_truth(file)
+    if odd := [image.id for image in truth.images if not (image.file_name and image.height and image.width)]:
+        raise InputError(f"{file}: these images lack a file_name, a height or a width: {some(odd)}.")
+    true, starts = truth.truths, np.searchsorted(truth.truths.unit, np.arange(len(truth.images) + 1))
+    extreme, photos = true.slices.get("extreme"), []
+    for image in sorted(truth.images, key=lambda image: str(image.file_name)):
+        own = slice(*starts[truth.image_index[image.id] :][:2])
+        columns = truth.boxes[own], true.label[own], true.area[own], true.crowd[own]
+        size = int(image.height or 0), int(image.width or 0)
+        photos.append(
+            Photo(str(image.file_name), None, image.id, size, *columns, None if extreme is None else extreme[own])
+        )
+    if len({photo.name for photo in photos}) < len(photos):
+        raise InputError(f"{file}: two images have the same file_name, so results could not be told apart.")
+    return Photos(photos, [Category(*entry) for entry in zip(truth.class_index, truth.classes, strict=True)])
+
+
+def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
+    """Find each image below `root`, in any letter case. Of several with one name, that beside the annotations wins."""
+    by_name = defaultdict(list)
+    for image in (image for folder in walk(root) for image in images_in(folder)):
+        by_name[image.name.lower()].append(image)
+    found, absent = [], []
+    for photo in labelled.photos:
+        parts = PurePosixPath(photo.name.replace("\\", "/").lower()).parts
+        fitting = by_name.get(parts[-1], [])
+        for fits in (
+            lambda image: tuple(part.lower() for part in image.parts[-len(parts) :]) == parts,  # noqa: B023
+            lambda image: _split_of(image.relative_to(root)) == _split_of(file.relative_to(root)),
+        ):
+            if len(fitting) > 1:
+                fitting = list(filter(fits, fitting)) or fitting
+        if len(fitting) > 1:
+            raise InputError(
+                f"{file}: its {photo.name} could be {some(fitting)}. Keep one, or put the folder in file_name."
+            )
+        found.append(photo._replace(file=fitting[0])) if fitting else absent.append(photo.name)
+    if not found:
+        raise NoImages(f"{root}: it has annotations, but none of their images, such as {absent[0]}.")
+    if absent:
+        raise InputError(f"{root}: these images of {file.name} are missing: {some(absent)}.")
+    return labelled._replace(photos=found)
+
+
+def _split_of(path: Path) -> str | None:
+    words = re.findall(r"[a-z]+", path.as_posix().lower())
+    spellings = {
+        "train": "train",
+        "training": "train",
+        "test": "test",
+        "val": "val",
+        "valid": "val",
+        "validation": "val",
+    }
+    return next((spellings[word] for word in reversed(words) if word in spellings), None)
+
+
+def _json_files(root: Path) -> list[Path]:
+    return [file for folder in walk(root) for file in images_in(folder, frozenset({".json"}))]
+
+
+def _one(root: Path, files: Sequence[Path], what: str) -> Path | None:
+    if len(files) > 1:
+        raise InputError(f"{root}: several files could be its {what} annotations: {some(files)}. Keep one there.")
+    return files[0] if files else None
+
+
+def annotation_files(root: Path, nod: str | None = None) -> dict[str, Path | None]:
+    """The files of train, val and test, by their names. A lone file that names no split is the test set."""
+    files = _json_files(root)
+    if nod is not None:
+        stems = {file.stem.lower(): file for file in files}
+        found = {split: stems.get(f"{NOD_SETS[nod]}_{split}") for split in ("train", "val", "test")}
+        return found | {"test": stems.get(f"{NOD_SETS[nod]}_test_extreme_nonextreme", found["test"])}
+    files = [file for file in files if file.name.lower().startswith("instances")] or files  # not COCO's captions
+    by_split = {
+        split: [own for own in files if _split_of(own.relative_to(root)) == split] for split in ("train", "val", "test")
+    }
+    if not any(by_split.values()):
+        by_split["test"] = files
+    return {split: _one(root, own, split) for split, own in by_split.items()}
+
+
+def read_set(root: Path, nod: str | None = None, *, validation: bool = False) -> Splits[Photos | None]:
+    """A set may have no training part. With `validation`, the test part is its val file, or None for want of one."""
+    files = annotation_files(root, nod)
+    if not (tested := files["test"] or files["val"]):
+        example = f"{NOD_SETS[nod]}_test.json" if nod else "test.json or annotations/instances_val.json"
+        raise InputError(f"{root}: found no annotations to test on, such as {example}.")
+    chosen = files["train"], (files["val"] if files["test"] else None) if validation else tested
+    train, test = (file and with_images(read_annotations(file), root, file) for file in chosen)
+    if (
+        train
+        and test
+        and (train.names != test.names or [c.id for c in train.categories] != [c.id for c in test.categories])
+    ):
+        raise InputError(f"{chosen[0]} and {chosen[1]} list different categories.")
+    if train and test and (both := {own.file for own in train.photos} & {own.file for own in test.photos}):
+        raise InputError(f"{root}: these images are both trained and tested on: {some(sorted(map(str, both)))}.")
+    return Splits(train, test)
+
+
+def result_entries(
+    photo: Photo, categories: Sequence[Category], found: Sequence[NDArray[np.generic]], seen: Size
+) -> list[coco_json.FoundBox]:
+    """Boxes found at the size `seen`, in full-size pixels and with their file's name."""
+    corners = np.clip(
+        found[0].astype(float) * (np.divide(photo.size, seen)[::-1].tolist() * 2), 0, photo.size[::-1] * 2
+    )
+    sides = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2).tolist()
+    return [
+        coco_json.FoundBox(photo.id, categories[label].id, score, coco_json.Box(*box), photo.name)
+        for box, score, label in zip(sides, found[1].tolist(), found[2].tolist(), strict=True)
+    ]

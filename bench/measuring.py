@@ -1,0 +1,49 @@
+"""Choosing the frames that estimators and measuring synthesizers read."""
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from adapters.protocols import Bank, Clip, Frame, Measuring, Profile, Synthesizer
+from bench.banks import rounded
+from bench.data.selection import spread
+from bench.media.footage import Footage
+from bench.threads import in_parallel
+
+Frames = Footage | Clip
+
+_MEASURED_WINDOWS, _MEASURED_LENGTH = 6, 2
+CLEAN_SCENES, _CLEAN_FRAMES = 64, 6
+
+
+def _read(source: Frames, indices: Sequence[int]) -> list[Frame]:
+    return list(source.chosen(indices) if isinstance(source, Footage) else source[list(indices)])
+
+
+def _length(source: Frames) -> int:
+    return source.length if isinstance(source, Footage) else len(source)
+
+
+def windows_of(source: Frames, count: int, length: int) -> Iterator[Clip]:
+    """Up to `count` runs of `length` frames, spread over the source."""
+    starts = spread(range(0, max(_length(source) - length, 0) + 1, length), count)
+    frames = _read(source, [index for start in starts for index in range(start, min(start + length, _length(source)))])
+    for window in (frames[start : start + length] for start in range(0, len(frames), length)):
+        yield np.stack([frame for frame in window if frame.shape == window[0].shape])  # stills may differ in size
+
+
+def measured(synthesizer: Synthesizer, sources: dict[str, Frames]) -> dict[str, list[Profile]]:
+    def one(source: Frames) -> list[Profile]:
+        windows = list(windows_of(source, _MEASURED_WINDOWS, _MEASURED_LENGTH))
+        return [rounded(cast(Measuring, synthesizer).measure(windows))]
+
+    return dict(zip(sources, in_parallel(one, sources.values()), strict=True))
+
+
+def adapted(synthesizer: Synthesizer, bank: Bank, clean: Sequence[Frames]) -> Bank:
+    """The bank to draw from when darkening this clean footage."""
+    if not synthesizer.measures:
+        return bank
+    scenes = (_read(own, spread(range(_length(own)), _CLEAN_FRAMES)) for own in spread(clean, CLEAN_SCENES))
+    return {name: rounded(list(own)) for name, own in cast(Measuring, synthesizer).adapt(bank, scenes).items()}
