@@ -32,7 +32,7 @@ benchmarks: install
 
 # The shipped profile banks, from a data folder that holds davis, lol and dark.
 banks: install
-	for name in ours lin; do \
+	for name in ours lin matched; do \
 		$(BIN)/bench profile "$(DATA)/lol/our485/low" "$(DATA)/dark" --synth $$name --data "$(DATA)" \
 			--output adapters/banks/$$name.new && mv adapters/banks/$$name.new adapters/banks/$$name.json || exit 1; \
 	done

@@ -83,7 +83,7 @@ def recipe(name: str, scale: ScaleName, names: tuple[str, ...], variant: str = "
     unet = _UNETS[scale] if own.unet else None
     model = replace(plain, unet=unet, patch_light=own.patch_light, shuffle_chance=own.shuffle_chance)
     if ready(name, scale, names) is None:
-        start = replace(phase, name="bright-start", steps=phase.steps * 2, dark=False)
+        start = replace(phase, name="bright-start", steps=phase.steps * 4, dark=False)
         return Recipe((Step(plain, start), Step(model, phase)), test_side=_TEST_SIDES[scale])
     if scale != "paper":  # a rate that suits new layers would wreck trained ones
         phase = replace(phase, rate=1e-4, backbone_share=0.1)

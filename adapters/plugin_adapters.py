@@ -104,7 +104,9 @@ class PluginModel(Struct, frozen=True):
         kind = self.source.load()
         with blamed(self.source.target):
             parameters = inspect.signature(kind).parameters.values()
-            wants_names = any(own.name == "classes" or (own.default is own.empty and own.kind <= 1) for own in parameters)
+            wants_names = any(
+                own.name == "classes" or (own.default is own.empty and own.kind <= 1) for own in parameters
+            )
             model = kind(list(self.names)) if wants_names else kind()
         if isinstance(model, nn.Module):
             return model

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from modulefinder import ModuleFinder
 from pathlib import Path
@@ -14,10 +14,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from adapters.entry_points import GROUP
 from adapters.errors import InputError, PluginError, unknown
 from adapters.fingerprints import files_digest
-
-GROUP = "darkbench.adapters"
 
 Role = Literal["synthesizer", "segmenter", "detector", "enhancer"]
 METHODS: dict[Role, str] = {
@@ -35,10 +34,6 @@ class Source(Struct, frozen=True):
 
     def load(self) -> Any:
         return _load(self.target, self.code)
-
-
-def installed() -> dict[str, str]:
-    return {point.name: point.value for point in entry_points(group=GROUP)}
 
 
 def is_file_target(name: str) -> bool:

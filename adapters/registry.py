@@ -60,6 +60,7 @@ BACKBONES = {
 }
 _METHODS = {"minvis": "MinVIS", "genvis": "GenVIS", "dvis": "DVIS++", "dvis-offline": "DVIS++ with its refiner"}
 _ELVIS = "+elvis"
+PAIRED_SETS = ("sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol")
 
 
 def vis_models(scale: str) -> dict[str, Entry]:
@@ -76,8 +77,7 @@ def checkpoint_names(scale: str) -> list[str]:
     """What a file of weights from elsewhere may stand for. SDSD-Net's is named for its data set."""
     cnn, swin, vit = BACKBONES[scale]
     starts = [f"mask2former-{cnn}", f"mask2former-{vit}", f"vita-{cnn}", f"vita-{swin}"] if scale == "paper" else []
-    paired = ["sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol"]
-    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", "retinanet-r50", *paired, "fid"]
+    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", "retinanet-r50", *PAIRED_SETS, "fid"]
 
 
 def is_detector(name: str) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from adapters.errors import InputError
-from bench.data import coco, lmot, pairs, real_lol_blur, youtube_vis
-from bench.data.catalogue import DATA_SETS
+from bench.data import box_sets, coco, lmot, pairs, real_lol_blur, youtube_vis
+from bench.data.catalogue import DATA_SETS, DataSet
 from bench.data.layout import NoImages
 from bench.data.selection import spread
 from bench.media.footage import Footage, scenes_under, thumbnail
-from bench.pipeline.checks import checked_footage, checked_pairs, checked_videos
+from bench.pipeline.checks import checked_footage, checked_pairs, checked_photos, checked_videos
 from bench.pipeline.dark_data import read_pair_set
 from bench.pipeline.labelled_data import read_vis_set
 from bench.pipeline.setup import Setup
@@ -22,19 +22,31 @@ Parts = dict[str, list[Footage]]
 
 _SAME_SCENE = 0.95  # correlation of thumbnails
 _LOOKS = 3  # frames of each video
+_LOOK_SIDE = 64
 
 
 def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
     """Every frame is decoded once. Returns the footage of each part, and a remark."""
-    cache = setup.cache
-    if name in ("sdsd", "did", "lol", "bvi-rlv"):
+    cache, layout = setup.cache, setup.formats.get(name)
+    if name == "nod" or layout == "coco":
+        listed: list[str | None] = [
+            own for own in box_sets.NOD_SETS if box_sets.annotation_files(root, own)["test"] and name == "nod"
+        ]
+        parts = {
+            f"{own or name}/{part}": checked_photos(cache, f"{own or name}/{part}", photos).value.photos
+            for own in [own for own in listed if own != "nod-combined"] or listed or [None]
+            for part, photos in box_sets.read_set(root, own)._asdict().items()
+            if photos
+        }
+        return {part: [photo.footage(_LOOK_SIDE) for photo in photos] for part, photos in parts.items()}, ""
+    if name in ("sdsd", "did", "lol", "bvi-rlv") or layout == "pairs":
         sets = {} if name == "bvi-rlv" else read_pair_set(setup, name)
         paired = {f"{key}/{part}": own for key, splits in sets.items() for part, own in splits._asdict().items()}
         paired = paired or {f"{name}/train": pairs.read_bvi_rlv(root)}
         return {
             part: [pair.bright for pair in checked_pairs(cache, part, own).value] for part, own in paired.items()
         }, ""
-    if name in ("lmot", "dark", "real-lol-blur"):
+    if name in ("lmot", "dark", "real-lol-blur") or layout == "footage":
         if name == "lmot":
             splits = {"train": lmot.read_split(root, "train"), "test": lmot.read_split(root, "val")}
             for labels in (sequence.labels for sequence in splits["test"] if sequence.labels):
@@ -45,8 +57,8 @@ def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
             }
         else:
             loose = (
-                {"dark/train": scenes_under(root)}
-                if name == "dark"
+                {f"{name}/train": scenes_under(root)}
+                if name != "real-lol-blur"
                 else {f"{name}/test": real_lol_blur.read_scenes(root)}
             )
         return {part: checked_footage(cache, part, own).value for part, own in loose.items()}, ""
@@ -57,7 +69,7 @@ def _read(setup: Setup, name: str, root: Path) -> tuple[Parts, str]:
             else {"lmot-s/test": youtube_vis.read_split(root, "valid")}
         )
     else:
-        labelled = {f"{name}/{part}": own for part, own in read_vis_set(name, root)._asdict().items()}
+        labelled = {f"{name}/{part}": own for part, own in read_vis_set(layout or name, root)._asdict().items()}
     unlabelled = any(not any(video.tracks for video in own.videos) for own in labelled.values())
     remark = (
         "Its test videos have no labels: runs write a submission zip, and --validation scores a hold-out." * unlabelled
@@ -96,7 +108,7 @@ def check(setup: Setup) -> dict[str, Any]:
     if not setup.data:
         raise InputError("Name a data folder with --data or BENCH_DATA, or list sets in bench.toml.")
     sets, everything = [], Parts()
-    for name, about in DATA_SETS.items():
+    for name, about in (DATA_SETS | {name: DataSet(own, "bench.toml") for name, own in setup.formats.items()}).items():
         parts: Parts = {}
         status, note = "missing", f"From {about.source}. For {about.holds}."
         if name in setup.data:

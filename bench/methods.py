@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 from msgspec.structs import replace
 
 from adapters import plugins, registry
+from adapters.entry_points import installed
 from adapters.errors import InputError, unknown
 from adapters.exchange import Command, Given
 from adapters.fingerprints import files_digest
@@ -41,11 +42,11 @@ def built_in_names() -> list[str]:
 
 
 def guest_names() -> list[str]:
-    return [*read_config().adapters, *plugins.installed()]
+    return [*read_config().adapters, *installed()]
 
 
 def _plug_in(name: str, target: str, depends: Sequence[str] = ()) -> Guest:
-    source = plugins.locate(plugins.installed().get(target, target))
+    source = plugins.locate(installed().get(target, target))
     if depends:
         source = replace(source, data=source.data + files_digest(map(Path, depends)))
     return Guest(name, plugins.role_of(source), source)
@@ -72,7 +73,7 @@ def guest(name: str) -> Guest | None:
         return _declared(name, declared[name])
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the function or class too, as {name}:Name.")
-    return _plug_in(name, name) if plugins.is_file_target(name) or name in plugins.installed() else None
+    return _plug_in(name, name) if plugins.is_file_target(name) or name in installed() else None
 
 
 def synthesizer(name: str) -> Synthesizer:

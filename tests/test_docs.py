@@ -15,7 +15,7 @@ def blocks(language):
 
 @pytest.mark.parametrize("number", range(len(blocks("python"))))
 def test_python_examples_run(number):
-    exec(blocks("python")[number], {})
+    exec(blocks("python")[number], {"__name__": "example"})
 
 
 def test_commands_parse():

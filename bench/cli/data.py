@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from adapters.errors import InputError
-from bench.cli.options import Json, print_json
+from bench.cli.options import DEFAULT_TRAINING, Json, Training, print_json
 
-app = App(name="data", help="Check a data folder, or build LMOT-S.")
+app = App(name="data", help="Check a data folder, export a test set, or build LMOT-S.")
 
 Data = Annotated[Path | None, Parameter(help="A folder of data sets (or BENCH_DATA).")]
 
@@ -49,6 +49,24 @@ def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -
             ]
         )
     return 2 * any(own["status"] == "broken" for own in report["sets"])
+
+
+@app.command
+def export(
+    table: str, output: Path, /, *, validation: bool = False, json: Json = False, training: Training = DEFAULT_TRAINING
+) -> None:
+    """Write a table's test input, without its labels, for a model whose results you will enter as a row.
+
+    Args:
+        table: table1, table2, tableS2, table5, tableS3 or nod.
+        output: A new folder.
+        validation: That of a run with --validation.
+    """
+    from bench.export import export
+    from bench.pipeline.setup import make_setup
+
+    done = export(make_setup(validation=validation, **training.options()), table, output)
+    print_json(done) if json else print(f"Wrote {output}: {done['data']}.")
 
 
 @app.command(name="lmot-s")

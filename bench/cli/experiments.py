@@ -30,8 +30,8 @@ def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, trainin
     from bench import processes
     from bench.experiments import api
     from bench.reports import tables
+    from bench.reports.boards import by_comparison
     from bench.reports.grids import Grid, print_grids
-    from bench.reports.leaderboards import by_comparison
 
     options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
     request = api.Request(names, synthesizers, how.seeds, options)
@@ -64,7 +64,7 @@ def run(
 
     Args:
         names: Experiments, such as table1 table3 table5. `bench list` shows all.
-        rows: Only these rows. In Tables 1 and 2, any VIS model may be named.
+        rows: Only these rows. Any synthesizer or model that fits a table may be named, and plug-ins too.
     """
     return _carry_out(names, (), rows, how, training, output)
 
@@ -108,6 +108,8 @@ def leaderboard(*, out: Path = Path(), check: bool = False, json: Json = False) 
 def list_names(*, json: Json = False) -> None:
     """List the experiments, synthesizers, models and data sets."""
     from adapters import registry
+    from adapters.entry_points import installed
+    from bench.config import read_config
     from bench.data.catalogue import DATA_SETS
     from bench.experiments.names import EXPERIMENTS
 
@@ -117,20 +119,26 @@ def list_names(*, json: Json = False) -> None:
     }
     for scale in ("small", "paper", "smoke"):
         models |= {name: f"{entry.summary} ({scale} scale)" for name, entry in registry.vis_models(scale).items()}
+    models |= registry.DETECTORS | {f"{registry.HUB_PREFIX}OWNER/NAME": "any detection model of transformers"}
+    config = read_config()
     listing = {
-        "experiments": EXPERIMENTS,
+        "experiments": EXPERIMENTS
+        | {name: f"yours: {' '.join(own.tables)}" for name, own in config.experiments.items()},
         "synthesizers": {name: entry.summary for name, entry in registry.SYNTHESIZERS.items()},
         "models": models,
         "data_sets": {"scenes": "the embedded data, generated on first use"}
-        | {name: own.holds for name, own in DATA_SETS.items()},
+        | {name: own.holds for name, own in DATA_SETS.items()}
+        | {name: f"yours: {own.format}" for name, own in config.sets.items()},
+        "plug_ins": installed()
+        | {name: own.use or own.predictions or " ".join(own.command or ()) for name, own in config.adapters.items()},
     }
     if json:
         print_json(listing)
         return
-    for title, names in listing.items():
+    for title, names in ((title, names) for title, names in listing.items() if names):
         print(
             title.replace("_", " ").capitalize(),
-            *(f"  {name:26}{summary}" for name, summary in names.items()),
+            *(f"  {name:25} {summary}" for name, summary in names.items()),
             "",
             sep="\n",
         )

@@ -1,9 +1,10 @@
 """`bench synth`, `profile` and `predict`: the commands for a user's own footage."""
 
 from pathlib import Path
+from typing import Any
 
 from adapters.errors import InputError
-from bench.cli.options import DEFAULT_TRAINING, Json, Training, print_json
+from bench.cli.options import DEFAULT_TRAINING, Json, Names, Training, print_json
 
 
 def synth(
@@ -25,7 +26,7 @@ def synth(
         input: What to darken.
         output: An image, a video or a folder, which must not exist. The profile is saved beside it.
         synth: The synthesizer.
-        like: Real dark footage to estimate the profile from. The estimator is trained on first use.
+        like: Real dark footage to imitate. matched measures it; the others train an estimator on first use.
         profile: A profile file, from `bench profile` or from an earlier `bench synth`.
         seed: By default the profile file's, or 0.
         crf: Write ordinary H.264 at this quality, for viewing. Otherwise video is lossless.
@@ -34,6 +35,14 @@ def synth(
 
     done = synth_files.synth(input, output, synth, seed=seed, profile=profile, like=like, crf=crf, **training.options())
     print_json(done) if json else print(f"Wrote {done['output']} ({done['frames']:,} frames) and {done['profile']}.")
+
+
+def _flattened(profile: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: own
+        for key, value in profile.items()
+        for name, own in (value if isinstance(value, dict) else {key: value}).items()
+    }
 
 
 def profile(
@@ -47,12 +56,13 @@ def profile(
 
     Args:
         dark: Images, videos or folders.
-        synth: ours or lin. Its estimator is trained on first use, and cached.
+        synth: matched; or ours or lin, whose estimator is trained on first use, and cached.
         output: Save the profiles here, for `bench synth --profile`.
     """
     import msgspec
     import numpy as np
 
+    from bench import methods
     from bench.banks import FORMAT, ProfileFile
     from bench.darkening import estimate_bank
     from bench.files import pretty_json, refuse_overwrite, write_bytes
@@ -63,17 +73,19 @@ def profile(
     if output is not None:
         refuse_overwrite(output)
     sources = estimate_bank(dark, synth, **training.options())
-    bank = ProfileFile(format=FORMAT, synthesizer=synth, about=f"Estimated at {training.scale} scale.", sources=sources)
+    about = None if methods.synthesizer(synth).measures else f"Estimated at {training.scale} scale."
+    bank = ProfileFile(format=FORMAT, synthesizer=synth, about=about, sources=sources)
     if output is not None:
         write_bytes(output, pretty_json(bank))
     if json:
         print_json(msgspec.to_builtins(bank))
         return
-    keys, rows = list(next(iter(sources.values()))[0]), []
-    for name, profiles in sources.items():
-        values = [[own[key] for own in profiles] for key in keys]
+    flat = {name: [_flattened(own) for own in profiles] for name, profiles in sources.items()}
+    keys, rows = list(next(iter(flat.values()))[0]), []
+    for name, profiles in flat.items():
+        values = [[own.get(key, np.nan) for own in profiles] for key in keys]
         cells: list[Cell] = [
-            max(own, key=own.count) if isinstance(own[0], str) else Value(float(np.hstack(own).mean()), 3)
+            max(own, key=own.count) if isinstance(own[0], str) else Value(float(np.mean(list(map(np.mean, own)))), 3)
             for own in values
         ]
         rows.append([name, *cells])
@@ -89,29 +101,32 @@ def predict(
     /,
     *,
     synth: str = "ours",
-    keep: int = 10,
+    keep: int | None = None,
+    classes: Names = (),
     min_score: float = 0.3,
     seed: int = 0,
     json: Json = False,
     training: Training = DEFAULT_TRAINING,
 ) -> None:
-    """Segment and track the objects in your own footage.
+    """Run a segmenter, a detector or an enhancer on your own footage.
 
     Args:
-        model: detr-sam2 needs no training. Other VIS models are trained as for Table 1 on first use.
-            Put sdsd-then- before any to enhance first.
+        model: detr-sam2 and detr need no training. The other models of `bench list` are trained on first use.
+            Put sdsd-then- before a segmenter to enhance first, or a row of nod after a detector, as in +everything.
         input: A video, a folder of frames or an image.
-        output: A new folder, for results.json and overlay.mp4.
-        synth: The synthesizer that the model is trained with.
-        keep: The most tracks to keep.
-        min_score: Tracks below this are in the results, but are not drawn.
+        output: A new folder, for results.json and an overlay. For an enhancer, an image, a video or a folder.
+        synth: The synthesizer that a segmenter or an enhancer is trained with. An enhancer also takes real-pairs.
+        keep: The most tracks to keep (10), or boxes in each frame (100).
+        classes: What a model from elsewhere should look for.
+        min_score: What scores less is in the results, but is not drawn.
         seed: The seed of the training.
     """
-    from bench import predict as prediction
     from bench.pipeline.setup import make_setup
+    from bench.predict import job
 
     setup = make_setup(seed=seed, **training.options())
-    done = prediction.predict(setup, model, input, output, synthesizer=synth, keep=keep, least_score=min_score)
-    print_json(done) if json else print(
-        f"Wrote {output}: {done['tracks']} tracks in {done['frames']:,} frames, {len(done['drawn'])} drawn."
+    done = job.predict(
+        setup, model, input, output, synthesizer=synth, keep=keep, least_score=min_score, classes=classes
     )
+    found = "".join(f", {done[kind]:,} {kind}" for kind in ("tracks", "boxes") if kind in done)
+    print_json(done) if json else print(f"Wrote {output}: {done['frames']:,} frames{found}.")

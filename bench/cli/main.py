@@ -1,14 +1,16 @@
 """The `bench` command."""
 
+import errno
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from adapters.errors import InputError
-from bench.cli import data, experiments, footage, score
+from bench.cli import data, experiments, footage, score, upkeep
 
 
 def _version() -> str:
@@ -32,11 +34,14 @@ for command in (
     footage.synth,
     footage.profile,
     footage.predict,
+    upkeep.check,
 ):
     app.command(command)
 app.command(experiments.list_names, name="list")
 app.command(score.app)
 app.command(data.app)
+app.command(upkeep.adapter)
+app.command(upkeep.cache)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -51,17 +56,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 0
     except (OSError, ArithmeticError, RuntimeError) as error:
-        print(f"Failed: {error}", file=sys.stderr)
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = "\nThe disk is full. Make room, as with `bench cache prune`; the same command then goes on." * full
+        print(f"Failed: {error}{advice}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Stopped. The same command goes on from what is finished.", file=sys.stderr)
-        return 130
+        return 143 if stop.args else 130
     return status or 0
+
+
+def _terminated(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def program() -> int:
     """`main` as a whole process. Imports make few cycles, and searching for them is a tenth of a short command."""
     gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, _terminated)
     try:
         return main()
     finally:

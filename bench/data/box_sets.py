@@ -33,6 +33,12 @@ class Photo(NamedTuple):
     crowd: NDArray[np.bool_]
     extreme: NDArray[np.bool_] | None  # where the annotations say
 
+    @staticmethod
+    def unlabelled(name: str, file: Path | None, number: int, size: Size) -> "Photo":
+        return Photo(
+            name, file, number, size, np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool), None
+        )
+
     def footage(self, side: int | None = None) -> Footage:
         """At a short side of `side`, decoded no larger than that needs."""
         assert self.file is not None
@@ -153,7 +159,7 @@ def read_set(root: Path, nod: str | None = None, *, validation: bool = False) ->
         example = f"{NOD_SETS[nod]}_test.json" if nod else "test.json or annotations/instances_val.json"
         raise InputError(f"{root}: found no annotations to test on, such as {example}.")
     chosen = files["train"], (files["val"] if files["test"] else None) if validation else tested
-    train, test = (file and with_images(read_annotations(file), root, file) for file in chosen)
+    train, test = (with_images(read_annotations(file), root, file) if file else None for file in chosen)
     if (
         train
         and test

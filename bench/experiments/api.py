@@ -20,7 +20,8 @@ from bench.experiments.types import PAPERS
 from bench.files import StrPath, blaming
 from bench.pipeline.cache import Stage, with_ancestors
 from bench.pipeline.setup import Setup, make_setup
-from bench.reports.leaderboards import by_comparison, write_leaderboards
+from bench.reports.boards import by_comparison
+from bench.reports.leaderboards import write_leaderboards
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +49,7 @@ _TABLES: dict[str, runner.Declare] = {
 
 def _assignments(overrides: Mapping[str, Any]) -> list[str]:
     """As --set takes them. TOML reads finetune.steps as a table within a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in overrides.items():
         nested = isinstance(value, dict) and not key.endswith("augmentation")
         flat |= {f"{key}.{name}": own for name, own in value.items()} if nested else {key: value}

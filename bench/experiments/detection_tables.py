@@ -88,8 +88,12 @@ def _figures(
     setup: Setup, data: BoxData, models: dict[str, tuple[Trained[Any] | None, str]], lit: bool
 ) -> list[Figure]:
     known = {name: model for name, (model, _) in models.items() if model is not None}
-    pair = {name: known[name] for name in ("off-the-shelf", "bright-start", "fine-tuned") if name in known}
-    enhancing = {name: known[name] for name in ("unet-scratch", "unet-pretrained") if name in known}
+    pair: dict[str, Trained[Any]] = {
+        name: known[name] for name in ("off-the-shelf", "bright-start", "fine-tuned") if name in known
+    }
+    enhancing: dict[str, Trained[Any]] = {
+        name: known[name] for name in ("unet-scratch", "unet-pretrained") if name in known
+    }
     figures = [Figure(nod_figures.enhanced(setup, enhancing, data.test), list(enhancing))] if enhancing else []
     if lit and pair:
         results = {name: detect.detections(setup, model, data.test) for name, model in pair.items()}
@@ -123,6 +127,6 @@ def shelf(setup: Setup) -> list[Table]:
         rows.append(Row(row, [cells(scores, (*_OVERALL, "AR100"))], "data"))
     about = (
         f"{name}, off the shelf, on COCO's validation images as they are and darkened by each synthesizer, with "
-        f"profiles from {dark.name}. The rows are test sets: a higher score means a milder synthesizer, not a better one."
+        f"profiles from {dark.name}. The rows are test sets: a high score means mild, not realistic."
     )
     return [Table("shelf", "coco", about, (*_OVERALL, "AR100"), [test, dark.footage], rows)]

@@ -97,8 +97,8 @@ def build_as_jobs(stages: Stages, wanted: Sequence[Stage[Any]], cluster: str, op
         say(f"job {job.job_id}: {stage.label}")
         return job
 
-    for stage, error in _schedule(missing, {key for key, own in missing.items() if own.kind in _HEAVY}, submit, 2.0):
-        if error is not None:
+    for stage, failure in _schedule(missing, {key for key, own in missing.items() if own.kind in _HEAVY}, submit, 2.0):
+        if failure is not None:
             job = jobs[stage.key]
             stage.cache.failures[stage.key] = RuntimeError(f"job {job.job_id} failed; see {job.paths.stderr}")
 
@@ -187,7 +187,7 @@ def build_in_lanes(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
                     raise error
                 stage.cache.failures[stage.key] = error
             if isinstance(error, WeightsUnavailable) and stage.needs:
-                unavailable[tuple(stage.needs)] = failed = Future()
+                unavailable[tuple(stage.needs)] = failed = Future[None]()
                 failed.set_exception(error)
 
 

@@ -172,14 +172,14 @@ def scenes_under(root: Path) -> list[Footage]:
     """Like `footage_under`, but a folder of unrelated stills gives one scene for each."""
     scenes = []
     for footage in footage_under(root):
-        if footage.is_video or _is_one_scene(footage.files):
+        if footage.is_video or is_one_scene(footage.files):
             scenes.append(footage)
         else:
             scenes += [Footage((Path(footage.name) / file.name).as_posix(), (file,)) for file in footage.files]
     return scenes
 
 
-def _is_one_scene(files: Sequence[Path]) -> bool:
+def is_one_scene(files: Sequence[Path]) -> bool:
     """Neighbouring frames of a video have one size, and most look alike."""
     alike = []
     for index in np.unique(np.linspace(0, len(files) - 2, 5).astype(int)) if len(files) > 1 else ():

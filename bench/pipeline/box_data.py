@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adapters.errors import InputError, unknown
-from bench.data import box_sets, night_scenes
+from bench.data import box_sets, camera, night_scenes, scenes
 from bench.data.box_sets import NOD_SETS, Photos
 from bench.data.catalogue import missing
 from bench.data.layout import NoImages
@@ -45,7 +45,7 @@ def embedded(setup: Setup) -> BoxData:
     made = cache.stage(
         "scenes",
         "the embedded night scenes",
-        {"night": night_scenes.VERSION, "camera": night_scenes.camera.VERSION, "counts": counts},
+        {"night": night_scenes.VERSION, "camera": camera.VERSION, "counts": counts},
         [],
         lambda folder: night_scenes.write_night_scenes(folder, *counts),
         lambda folder: {
@@ -65,9 +65,7 @@ def embedded(setup: Setup) -> BoxData:
         "Stand-in for NOD: stills of the embedded scenes through a simulated camera, partly in shadow. An object is "
         f"extreme if it gets less than {night_scenes.EXTREME_BELOW:.0%} of the light."
     )
-    return BoxData(
-        "scenes-night", night_scenes.scenes.CLASSES, part("dark", 0), part("dark", 1), part("bright", 0), about
-    )
+    return BoxData("scenes-night", scenes.CLASSES, part("dark", 0), part("dark", 1), part("bright", 0), about)
 
 
 def coco_photos(setup: Setup, split: str, names: tuple[str, ...] | None = None) -> Stage[Photos] | None:

@@ -217,12 +217,16 @@ def make_setup(
     device: str | None = None,
     seed: int = 0,
     experiment: str | None = None,
+    plain: bool = False,
 ) -> Setup:
-    """Check the user's choices, and add what the environment and a bench.toml in the current folder say."""
+    """Check the user's choices, and add what the environment and a bench.toml in the current folder say.
+
+    A `plain` run is on the embedded data, whatever those say.
+    """
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     check_device(device)
-    config, root = read_config(), data or os.environ.get("BENCH_DATA")
+    config, root = (Config(), None) if plain else (read_config(), data or os.environ.get("BENCH_DATA"))
     folders = folders_in(Path(root)) if root else {}
     if root and folders.keys().isdisjoint([*DATA_SETS, str(_overrides(overrides).get("det_data")).lower()]):
         raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")

@@ -50,12 +50,12 @@ def decimals(metric: str) -> int:
     return 2 if metric == "PSNR" else 3
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
 def _plain(cell: str | Link) -> str:
-    return _one_line(cell if isinstance(cell, str) else cell.text)
+    return one_line(cell if isinstance(cell, str) else cell.text)
 
 
 def _is_numeric(grid: Grid, column: int) -> bool:
@@ -64,7 +64,7 @@ def _is_numeric(grid: Grid, column: int) -> bool:
 
 def markdown_text(text: str) -> str:
     # An underscore between letters or digits means nothing in Markdown.
-    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", r"\\\g<0>", _one_line(text))
+    return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", r"\\\g<0>", one_line(text))
 
 
 def to_markdown(grid: Grid, level: int = 3) -> str:
@@ -76,7 +76,7 @@ def to_markdown(grid: Grid, level: int = 3) -> str:
 
     rule = ["---:" if _is_numeric(grid, column) else "---" for column in range(len(grid.columns))]
     lines = [list(map(markdown_text, grid.columns)), rule, *(list(map(cell_text, row)) for row in grid.rows)]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines if grid.rows)
     notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
     return "\n\n".join(filter(None, [f"{'#' * level} {markdown_text(grid.title)}", table, notes])) + "\n"
 
@@ -98,7 +98,7 @@ def to_latex(grid: Grid) -> str:
     """Needs the booktabs package."""
 
     def text(words: str) -> str:
-        return _one_line(words).translate(str.maketrans(_LATEX))
+        return one_line(words).translate(str.maketrans(_LATEX))
 
     def cell_text(cell: Cell) -> str:
         if not isinstance(cell, Value):
@@ -174,15 +174,16 @@ def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for column, name in enumerate(grid.columns):
             table.add_column(
-                Text(_one_line(name)), justify="right" if _is_numeric(grid, column) else "left", overflow="fold"
+                Text(one_line(name)), justify="right" if _is_numeric(grid, column) else "left", overflow="fold"
             )
         for row in grid.rows:
             table.add_row(*(cell_text(cell, "\n" if len(grid.columns) > 4 else " ") for cell in row))
-        console.print(Text(_one_line(grid.title), "bold"), soft_wrap=True)
+        console.print(Text(one_line(grid.title), "bold"), soft_wrap=True)
         # A number is never cut or folded: a table of them that is too wide runs past the edge instead.
         needed = Measurement.get(console, console.options.update_width(10_000), table).maximum
         wide = any(_is_numeric(grid, column) for column in range(len(grid.columns))) or not console.is_terminal
-        Console(width=max(console.width, needed) if wide else console.width).print(table)
+        if grid.rows:
+            Console(width=max(console.width, needed) if wide else console.width).print(table)
         for note in grid.notes:
-            console.print(Text(_one_line(note), "dim"), soft_wrap=True)
+            console.print(Text(one_line(note), "dim"), soft_wrap=True)
         console.print()

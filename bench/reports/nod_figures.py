@@ -46,7 +46,9 @@ def curves(results: Mapping[str, Stage[Path]], test: Stage[Photos]) -> Stage[Pat
             axis.stackplot(
                 recall, overall, lit - overall, 100 - lit, labels=labels, colors=["white", "tab:blue", "0.8"]
             )
-            axis.set_title(name + ("" if share is None else f": {share:.0f}% of errors are extreme"), fontsize="medium")
+            axis.set_title(
+                name + ("" if share is None else f": extreme objects cause {share:.0f}% of the loss"), fontsize="medium"
+            )
         by_condition.set_title("By condition, at IoU 0.5", fontsize="medium")
         for axis in (by_condition, *others):
             axis.set(xlabel="recall (%)", ylabel="precision (%)", xlim=(0, 100), ylim=(0, 100))

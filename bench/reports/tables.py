@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
-from urllib.parse import quote
+from typing import Any, Literal
 
 import msgspec
 
 from bench.experiments.names import TITLES
 from bench.experiments.records import Record, record_path
-from bench.reports.grids import Cell, Grid, Link, Value, decimals
+from bench.reports.grids import Cell, Grid, Value, decimals
 from bench.scoring.estimates import paired_interval
 
 SEEDS_FOR_A_WINNER = 3
@@ -29,16 +28,20 @@ def reported(table: str) -> list[Reported]:
     return msgspec.json.decode(shipped, type=dict[str, list[Reported]]).get(table, [])
 
 
-def higher_is_better(metric: str) -> bool:
-    return metric.startswith(("AP", "AR", "PSNR", "SSIM", "frames_per_s"))
+def direction(metric: str) -> Literal[-1, 0, 1]:
+    """1 where higher is better, -1 where lower is, and 0 where neither: a model that finds nothing has no gap."""
+    if metric.endswith("_gap") or metric.startswith("kept") or metric in ("samples", "Min", "Max", "Mean"):
+        return 0
+    if metric.startswith(("AP", "AR", "PSNR", "SSIM", "frames_per_s")):
+        return 1
+    return -1 if metric.startswith(("LPIPS", "KLD", "noise_KLD", "FID", "KID", "FD_", "KD_")) else 0
 
 
 def winner(records: Sequence[Record], metric: str) -> str | None:
     """The row whose paired interval against every rival excludes zero, over at least three seeds."""
     rivals = [record for record in records if record.kind == "retrained" and record.metrics.get(metric) is not None]
-    if len(rivals) < 2 or len(rivals[0].seeds) < SEEDS_FOR_A_WINNER:
+    if len(rivals) < 2 or len(rivals[0].seeds) < SEEDS_FOR_A_WINNER or not (sign := direction(metric)):
         return None
-    sign = 1 if higher_is_better(metric) else -1
     best, *others = sorted(rivals, key=lambda record: -sign * (record.metrics[metric] or 0))
     for other in others:
         interval = paired_interval(
@@ -75,13 +78,12 @@ def _notes(records: Sequence[Record], winners: dict[str, str | None]) -> list[st
     return [*notes, f"Brackets are 95% intervals over test videos or images.{spread} {verdict}"]
 
 
-def measured_grid(records: Sequence[Record], results: str | None = None) -> Grid:
-    """The rows of one comparison. With `results`, each name links to its record below that address."""
+def measured_grid(records: Sequence[Record]) -> Grid:
+    """The rows of one comparison."""
     first = records[0]
     winners = {metric: winner(records, metric) for metric in first.columns}
 
     def row(record: Record) -> list[Cell]:
-        name = Link(record.name, f"{results}/{quote(record_path(record).as_posix())}") if results else record.name
         values = [
             Value(
                 record.metrics.get(metric),
@@ -92,7 +94,7 @@ def measured_grid(records: Sequence[Record], results: str | None = None) -> Grid
             )
             for metric in first.columns
         ]
-        return [name, record.kind, *values]
+        return [record.name, record.kind, *values]
 
     seeds = f"seed {first.seeds[0]}" if len(first.seeds) == 1 else f"seeds {first.seeds[0]} to {first.seeds[-1]}"
     title = f"{first.table} measured on {first.data}, {first.scale} scale, {seeds}"

@@ -22,6 +22,7 @@ from tests.support import ROOT, torchrun, trees, without_pytorch
 SMOKE = ("--scale", "smoke")
 TABLES = ["table1", "table2", "table3", "table4", "table5", "tableS1", "tableS2", "tableS3"]
 SYNTHESIZERS = ["lv", "cui", "lin", "ours"]
+MORE = ["matched", "cui-released", "lin-released"]
 
 
 def rows(table):
@@ -39,10 +40,10 @@ def test_every_table_then_a_repeat_that_changes_nothing(cli):
         len(rows(tables["table1"])) == 14
         and {"genvis-r10+elvis", "dvis-vitn", "clean", "start"} <= rows(tables["table1"]).keys()
     )
-    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", "clean"]
-    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, "clean", "real-pairs"]
+    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", *MORE, "clean"]
+    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, *MORE, "clean", "real-pairs"]
     assert rows(tables["table3"])["ours"] == rows(tables["table2"])["genvis-r10"]
-    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 6
+    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 9
     assert rows(tables["tableS3"])["ours"]["PSNR"] > rows(tables["table5"])["ours"]["PSNR"]
     assert tables["table3"]["reported"][0]["rows"][1] == {
         "name": "cui",
@@ -64,7 +65,7 @@ def test_every_table_then_a_repeat_that_changes_nothing(cli):
 
 def test_compare_reuses_the_tables_stages(cli):
     (table5,) = bench.run("table5", scale="smoke")
-    cli("run", "table3", *SMOKE)
+    cli("run", "table3", "nod", *SMOKE)
     done = cli("compare", "--synth", *SYNTHESIZERS, *SMOKE, "--json")
     assert "train:" not in done.err
     (table,) = done.json
@@ -72,7 +73,31 @@ def test_compare_reuses_the_tables_stages(cli):
     assert all(
         rows(table)[name][column] > 0 for name in SYNTHESIZERS for column in ("KLD", "noise_KLD", "frames_per_s")
     )
-    assert Path(table["rows"][0]["record"]).with_name("contact-sheet.png").stat().st_size > 10_000
+    assert all(rows(table)[name]["AP_det"] is not None for name in SYNTHESIZERS)
+    for figure in ("contact-sheet.png", "realism.png"):
+        assert Path(table["rows"][0]["record"]).with_name(figure).stat().st_size > 10_000
+        assert figure in Path("leaderboards/compare.md").read_text()
+
+
+def test_darkness_and_transfer_reuse_the_tables_models(cli):
+    (table3,) = cli("run", "table3", *SMOKE, "--json").json
+    done = cli("run", "transfer", *SMOKE, "--json")
+    assert "train:" not in done.err
+    for name, own in rows(done.json[0]).items():
+        assert own["AP on simulated camera"] == rows(table3)[name]["AP"] and len(own) == 6
+    tables = cli("run", "darkness", *SMOKE, "--json").json
+    assert [own["data"] for own in tables] == ["scenes-exposure", "scenes-noise", "scenes-blur"]
+    assert list(rows(tables[0])) == ["clean-trained", "dark-trained", "elvis", "enhance-first"]
+    assert len(list(Path("leaderboards/charts").glob("*.svg"))) == 5
+
+
+def test_realism_on_unpaired_footage_shows_no_picture_of_it(cli):
+    for k in range(4):
+        trees.save(Path(f"data/dark/{k}/0.png"), trees.picture(k) // 8)
+    (table,) = cli("run", "realism", "--rows", "lv", "matched", *SMOKE, "--data", "data", "--json").json
+    assert table["data"] == "dark" and rows(table)["matched"]["KLD"] < rows(table)["lv"]["KLD"]
+    page = Path("leaderboards/realism.md").read_text()
+    assert "realism.png" in page and "contact-sheet" not in page and list(Path("results").rglob("contact-sheet.png"))
 
 
 def test_the_real_samples(cli, shared):
@@ -227,7 +252,20 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
 
 
 def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
-    planned = cli("run", *TABLES, "ready", "--scale", "paper", "--dry-run", "--cache", "cache", "--json").json
+    planned = cli(
+        "run",
+        *TABLES,
+        "ready",
+        "nod",
+        "darkness",
+        "transfer",
+        "--scale",
+        "paper",
+        "--dry-run",
+        "--cache",
+        "cache",
+        "--json",
+    ).json
     gaps = " ".join(advice for own in planned if own["stage"] == "missing" for advice in own["needs"])
     names = [
         "ytvis_2019",
@@ -240,6 +278,7 @@ def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
         "real-lol-blur",
         "vita-swinl",
         "mask2former-vitl",
+        "nod",
     ]
     assert all(repr(name) in gaps for name in names) and not Path("cache").exists()
 

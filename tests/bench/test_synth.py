@@ -162,3 +162,47 @@ def test_profiles_from_footage_feed_synth(inputs, cli, name):
     assert (pixels("a") == pixels("b")).all()
     used = json.loads(Path("a.profile.json").read_text())["profile"]
     assert used["quant_range"] == bank["sources"]["café clip.mp4"][0]["quant_range"]
+
+
+def test_colour_tags_and_the_shape_of_a_pixel_survive(cli):
+    clock = video.Timing(5, Fraction(30), Fraction(1, 1000), primaries=9, transfer=18, pixel_aspect=Fraction(4, 3))
+    video.write_video(Path("hdr.mp4"), map(video.Timed, CLIP, TIMES), clock, crf=10)
+    cli("synth", "hdr.mp4", "dark.mp4")
+    with av.open("dark.mp4") as container:
+        stream = container.streams.video[0]
+        assert (stream.codec_context.color_primaries, stream.codec_context.color_trc) == (9, 18)
+        assert stream.sample_aspect_ratio == Fraction(4, 3)
+
+
+def test_files_past_the_limit_are_refused_from_their_size(inputs, cli, monkeypatch):
+    for module, source in ((images, "frames"), (video, "café clip.mp4")):
+        monkeypatch.setattr(module, "MAX_BYTES", 100)
+        assert "over the limit of 100" in cli("synth", source, "out", status=2).err
+
+
+def test_the_transform_gives_other_noise_in_each_worker_and_epoch():
+    import torch
+
+    darken = bench.Darken(profile=IDENTITY | {"read_sigma": 0.05})
+    loader = torch.utils.data.DataLoader([CLIP[0]] * 4, batch_size=None, collate_fn=darken, num_workers=2)
+
+    def epochs():
+        torch.manual_seed(0)
+        return [frame.tobytes() for _ in range(2) for frame in loader]
+
+    assert len(set(first := epochs())) == 8 and epochs() == first
+    unchanged = bench.Darken(profile=IDENTITY)
+    for clip in (torch.tensor(CLIP).permute(0, 3, 1, 2), torch.tensor(CLIP[0]).permute(2, 0, 1) / 255):
+        torch.testing.assert_close(unchanged(clip), clip)
+    with pytest.raises(bench.InputError, match="before you normalise"):
+        unchanged(torch.randn(3, 8, 8))
+
+
+def test_the_released_copies_have_their_faults():
+    grey = np.full((64, 64, 3), 200, np.uint8)
+    lost = [bench.darken(grey, "lin-released", seed=seed).mean() < 60 for seed in range(300)]
+    assert np.mean(lost) == pytest.approx(56 / 81, abs=0.08)
+    profile = {"gamma": 2, "camera": 0, "gain": 1, "red_gain": 2, "blue_gain": 2, "darkness": 0.5, "bits": 16}
+    profile |= {"shot_variance": 0, "read_variance": 1e-4}
+    right, released = (bench.darken(grey, name, seed=0, profile=profile)[..., 1] for name in ("cui", "cui-released"))
+    assert right.std() > 5 * released.std() and released.mean() == pytest.approx(right.mean() - 0.5, abs=0.5)

@@ -57,7 +57,7 @@ def _flat_blocks(windows: Sequence[Pixels]) -> _Blocks:
     usable = variation <= 1.5 * np.median(variation) + 0.05
     counts, chosen = np.bincount(band[usable]), []
     kept = np.flatnonzero(counts >= min(_FEWEST_BLOCKS, counts.max()))
-    for number in kept:
+    for number in kept.tolist():
         flatter = np.flatnonzero(usable & (band == number) & (variation <= np.median(variation[band == number])))
         flatter = flatter[np.argsort(variation[flatter], kind="stable")]
         chosen.append(flatter[np.linspace(0, len(flatter) - 1, min(len(flatter), _BLOCKS_A_BAND)).astype(int)])
@@ -84,9 +84,9 @@ _PLANES = np.array([[3, 0, 0], [0, 3, 0], [0, 0, 3], [1, 1, 1], [3, -3, 0], [0, 
 
 
 def _activities(pixels: Pixels) -> Floats:
-    """The mean size of second differences across, down, and at a longer lag; and how many are 0: (4, planes, blocks)."""
+    """The mean size of second differences across, down, and at a longer lag; the share of 0: (4, planes, blocks)."""
     # Blocks come last in memory, so that every step works on long rows.
-    planes = np.tensordot(_PLANES, pixels.astype(np.float32).transpose(3, 1, 2, 0), 1)
+    planes = np.asarray(np.tensordot(_PLANES, pixels.astype(np.float32).transpose(3, 1, 2, 0), 1), np.float32)
     across, down = (np.abs(_curvature(planes, axis)) for axis in (2, 1))
     far = sum(np.abs(_curvature(planes, axis, 3)).mean((1, 2)) for axis in (2, 1)) / 2
     return np.stack([across.mean((1, 2)), down.mean((1, 2)), far, (across < 0.1).mean((1, 2), np.float32)])
@@ -102,12 +102,14 @@ def _moments(activities: Floats, blocks: _Blocks, scale: Numbers) -> Numbers:
     make_up = np.log((parts + _FLOOR) / scale[blocks.band] @ weights)
     # Texture only adds activity, so how far the quieter blocks fall short shows the noise's own patchiness.
     shortfall = np.maximum(1 - (own + _FLOOR) / by_band[blocks.band], 0) ** 2 @ weights
-    return np.r_[
-        np.log(by_band) * blocks.weight**0.25,
-        make_up - make_up[:3].mean(),
-        2 * np.sqrt(shortfall),
-        3 * activities[3, 3] @ weights,
-    ]
+    return np.hstack(
+        [
+            np.log(by_band) * blocks.weight**0.25,
+            make_up - make_up[:3].mean(),
+            2 * np.sqrt(shortfall),
+            3 * activities[3, 3] @ weights,
+        ]
+    )
 
 
 def _bands(windows: Sequence[Pixels], axis: int) -> float:
@@ -157,7 +159,7 @@ def measure_noise(windows: Sequence[Pixels]) -> Noise:
         add_noise(signal, *tables(_SIGNAL_LEVELS, noise), noise, source, simulated)
         found = _moments(_activities(simulated.reshape(blocks.pixels.shape)), blocks, scale)
         # What the footage cannot tell stays near its start, and the noise of a rare band near its neighbours'.
-        return np.r_[found - wanted, 0.02 * (values - start), 0.15 * np.diff(values[_SHAPE.shape[1] :])]
+        return np.hstack([found - wanted, 0.02 * (values - start), 0.15 * np.diff(values[_SHAPE.shape[1] :])])
 
     def slopes(values: Numbers) -> Numbers:
         """Over wide steps, since rounding makes the errors a staircase."""

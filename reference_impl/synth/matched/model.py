@@ -92,7 +92,7 @@ def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: 
 def _grained(plane: Floats, across: float, down: float) -> Floats:
     """Neighbours become alike, and the variance stays 1."""
     weights = [(grain**_TAPS / np.linalg.norm(grain**_TAPS)).astype(np.float32) for grain in (across, down)]
-    return np.asarray(cv2.sepFilter2D(plane, -1, weights[0], weights[1]))[3:-3, 3:-3]
+    return np.asarray(cv2.sepFilter2D(plane, -1, weights[0], weights[1]), np.float32)[3:-3, 3:-3]
 
 
 def add_noise(frame: Pixels, centres: Floats, sigmas: Floats, noise: Noise, source: FrameNoise, out: Pixels) -> None:

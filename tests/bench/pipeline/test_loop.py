@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from adapters import registry
 from adapters.phases import Phase
 from adapters.protocols import EnhanceSample
-from bench.pipeline import loop
+from bench.pipeline import checkpoint, loop
 from tests.support import gradients, torchrun
 from tests.support.trees import picture
 
@@ -47,7 +47,8 @@ def test_accumulating_gives_the_step_of_the_whole_batch():
 
 def test_a_stopped_training_goes_on_to_the_same_weights(monkeypatch):
     unbroken, seen = trained(Line(0.5)), []
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
 
     def stopping(index):
         seen.append(index)

@@ -1,13 +1,17 @@
 import csv
 import io
 import json
+from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from safetensors.torch import load_file
 
 from bench.experiments.records import Record, SeedScore, read_records, record_path, write_record
+from bench.media.images import read_image
 from bench.provenance import Environment
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
 from bench.reports.tables import measured_grid, winner
@@ -94,9 +98,9 @@ def test_leaderboards_follow_the_records(cli):
     cli("leaderboard")
     cli("leaderboard", "--check")
     write_record(Path("results"), record("lv", [0], comparison="0ther000", scale="smoke"))
-    assert cli("leaderboard", "--json").json["written"] == ["leaderboards/README.md", "leaderboards/table5.md"]
+    assert cli("leaderboard", "--json").json["written"][:2] == ["leaderboards/README.md", "leaderboards/report.html"]
     page = Path("leaderboards/table5.md").read_text()
-    assert page.count("measured on") == 2 and page.count("as reported by") == 2
+    assert page.count("## table5 measured on") == 2 and page.count("as reported by") == 2
 
     Path("leaderboards/README.md").write_text("my own notes")
     assert "not overwritten" in cli("leaderboard", status=2).err
@@ -112,3 +116,62 @@ def test_the_committed_records_open_whole():
     assert records
     for own in records:
         assert json.loads(msgspec.json.encode(own)) == json.loads((ROOT / "results" / record_path(own)).read_bytes())
+
+
+def test_ranks_follow_the_first_column_and_other_kinds_stand_apart(cli):
+    for name, gain, kind in (("low", 0, "retrained"), ("higher", 2, "retrained"), ("theirs", 9, "rescored")):
+        write_record(Path("results"), record(name, [gain], kind, command=f"bench run table5 --rows {name}"))
+    cli("leaderboard")
+    ranked, apart = Path("leaderboards/table5.md").read_text().split("### Rescored")
+    assert ranked.index("| 1 | [higher]") < ranked.index("| 2 | [low]") and "theirs" not in ranked
+    assert "| [theirs]" in apart and "    bench run table5 --rows low\n" in apart
+
+
+class Texts(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.texts, self.tags, self.sources = [], [], []
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.sources += [value for key, value in attributes if key == "src"]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_text_stays_text_in_every_file_of_the_leaderboards(cli):
+    name = "a|b <script> =1+1 50%_x"
+    for own in (name, "plain"):
+        write_record(Path("results"), record(own, [0], command=f"bench run table5 --rows '{own}'"))
+    cli("leaderboard")
+    folder = Path("leaderboards")
+    report, page = Texts((folder / "report.html").read_text()), (folder / "table5.md").read_text()
+    assert name in report.texts and report.tags.count("script") == 1
+    assert report.sources and all(source.startswith("data:") for source in report.sources)
+    rendered = Texts(MarkdownIt().enable("table").render(page))
+    assert name in rendered.texts and "script" not in rendered.tags
+    assert name in ElementTree.parse(next(folder.glob("charts/*.svg"))).getroot().itertext()
+    assert name in [row[1] for row in csv.reader((folder / "scores.csv").read_text().splitlines())]
+    assert r"a\textbar{}b \textless{}script\textgreater{} =1+1 50\%\_x" in (folder / "latex/table5.tex").read_text()
+
+
+def test_what_the_first_release_stored_still_opens(cli):
+    """Files that version 0.1.0 wrote, unchanged."""
+    import bench
+    from adapters import registry
+    from bench.experiments.records import read_record
+    from tests.support.trees import picture
+
+    stored = ROOT / "tests/released/0.1.0"
+    old = read_record(stored / "record.json")
+    write_record(Path("results"), old)
+    assert json.loads((Path("results") / record_path(old)).read_bytes()) == json.loads(
+        (stored / "record.json").read_bytes()
+    )
+    cli("leaderboard")
+    for name in ("ours", "lin", "cui", "lv"):
+        dark = bench.darken(picture(0, size=(16, 16)), name, profile=stored / f"{name}.png.profile.json")
+        assert abs(dark.astype(int) - read_image(stored / f"{name}.png")).mean() < 0.01
+    registry.enhancer("sdsd", "smoke").model.build(0).load_state_dict(load_file(stored / "sdsd.safetensors"))

@@ -1,0 +1,1 @@
+"""What guards the numbers: `bench check` against a baseline, and `bench adapter check`."""

@@ -1,0 +1,1 @@
+"""`bench predict`: a model on the user's own footage."""

@@ -1,0 +1,66 @@
+"""What was asked for, and which kind of model answers it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from adapters import registry
+from adapters.errors import InputError, unknown
+from adapters.exchange import Given
+from bench import methods
+from bench.files import refuse_overwrite
+from bench.media import images, video
+from bench.media.footage import Footage, footage_under
+from bench.pipeline.setup import Setup
+
+
+class Job(NamedTuple):
+    name: str
+    footage: Footage
+    output: Path
+    synthesizer: str
+    keep: int | None
+    least_score: float
+    classes: tuple[str, ...]
+
+
+def _role(setup: Setup, name: str) -> str:
+    own = name.removeprefix("sdsd-then-")
+    if guest := methods.guest(own):
+        if guest.role == "synthesizer" or isinstance(guest.origin, Given):
+            raise InputError(f"{own} is no model that can be run. A synthesizer goes with `bench synth`.")
+        return guest.role
+    if name in registry.ENHANCERS:
+        return "enhancer"
+    if registry.is_detector(name.partition("+")[0]):
+        return "detector"
+    if own not in (segmenters := [*registry.READY_MODELS, *registry.vis_models(setup.scale_name)]):
+        known = [*segmenters, *registry.DETECTORS, *registry.ENHANCERS, *methods.guest_names()]
+        raise unknown(f"{setup.scale_name}-scale model", own, known)
+    return "segmenter"
+
+
+def predict(
+    setup: Setup,
+    name: str,
+    source: Path,
+    output: Path,
+    *,
+    synthesizer: str,
+    keep: int | None,
+    least_score: float,
+    classes: Sequence[str],
+) -> dict[str, Any]:
+    from bench.predict import boxes, frames, tracks
+
+    if keep is not None and keep < 1:
+        raise InputError("--keep must be at least 1.")
+    role, (footage, *others) = _role(setup, name), footage_under(source)
+    if others:
+        raise InputError(f"{source}: it holds {1 + len(others)} videos or folders of frames. Name one.")
+    if role != "enhancer" and output.suffix.lower() in {*video.SUFFIXES, *images.SUFFIXES, ".json"}:
+        raise InputError(f"{output}: the output is a folder, which gets results.json and an overlay.")
+    refuse_overwrite(output, source)
+    work = {"segmenter": tracks.predict, "detector": boxes.predict, "enhancer": frames.predict}[role]
+    found = work(setup, Job(name, footage, output, synthesizer, keep, least_score, tuple(classes)))
+    return {"output": str(output), "model": name, "frames": footage.length, **found}

@@ -1,0 +1,88 @@
+"""A segmenter's tracks, as a results file and an overlay video."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+
+from adapters import registry
+from adapters.protocols import Frame
+from bench import methods
+from bench.data import masks
+from bench.data.types import Labelled, Videos
+from bench.files import whole
+from bench.pipeline import enhance, vis
+from bench.pipeline.checks import checked_videos
+from bench.pipeline.dark_data import pooled_dark
+from bench.pipeline.labelled_data import vis_data
+from bench.pipeline.setup import Setup
+from bench.pipeline.training import Trained
+from bench.predict.drawing import QUALITY, colour_of, draw_box
+from bench.predict.job import Job
+from bench.scoring.coco_json import Category, FoundTrack, Id
+
+_OPACITY = 0.45
+
+
+def _model(setup: Setup, job: Job) -> tuple[Trained[Any], list[Category]]:
+    own = job.name.removeprefix(f"{enhance.ENHANCER}-then-")
+    if own in registry.READY_MODELS:
+        model = Trained(own, registry.ready_model(own, setup.scale_name), None)
+        categories = [Category(number, label) for number, label in enumerate(model.model.class_names())]
+    elif (guest := methods.guest(own)) and not guest.trains:
+        categories = [Category(*entry) for entry in enumerate(job.classes, start=1)] or vis_data(
+            setup
+        ).train.value.categories
+        model = Trained(own, guest.model([str(category.name) for category in categories]), None)
+    else:
+        if own in setup.weights:
+            model = vis.authors_vis(setup, own)
+        elif own == job.name:
+            model = vis.dark_trained(setup, own, pooled_dark(setup), job.synthesizer)
+        else:  # after an enhancer, the segmenter is one that knows only bright video
+            model = vis.trained_vis(setup, own, None)
+        model = replace(model, test_side=model.test_side or setup.scale.test_side)
+        categories = vis_data(setup).train.value.categories
+    return model if own == job.name else vis.enhance_first(setup, job.name, pooled_dark(setup), model), categories
+
+
+def overlay(frame: Frame, index: int, tracks: Sequence[FoundTrack], names: dict[Id, str | None]) -> Frame:
+    """Each track keeps its colour and number through the video."""
+    picture = frame.copy()
+    for number, found in reversed(list(enumerate(tracks))):
+        mask = np.ascontiguousarray(masks.decode(found.segmentations[index], frame.shape[:2]))
+        if mask.any():
+            picture[mask] = (1 - _OPACITY) * frame[mask] + _OPACITY * np.array(colour_of(number))
+            label = f"{number + 1} {names[found.category_id]} {found.score:.0%}"
+            draw_box(picture, cv2.boundingRect(mask.view(np.uint8)), label, colour_of(number))
+    return picture
+
+
+def _worth_drawing(tracks: Sequence[FoundTrack], least: float) -> list[FoundTrack]:
+    """Best first, and one class for each mask track."""
+    distinct: dict[bytes, FoundTrack] = {}
+    for found in sorted(tracks, key=lambda found: -(found.score or 0)):
+        if (found.score or 0) >= least:
+            distinct.setdefault(msgspec.json.encode(found.segmentations), found)
+    return list(distinct.values())
+
+
+def predict(setup: Setup, job: Job) -> dict[str, Any]:
+    footage = job.footage
+    video = Labelled(footage, 1, next(footage.frames()).shape[:2], [])
+    checked_videos(setup.cache, footage.files[0].name, Videos([video], []))
+    model, categories = _model(setup, job)
+    names, test = {category.id: category.name for category in categories}, Videos([video], categories)
+    with whole(job.output) as draft:
+        draft.mkdir()
+        vis.find_tracks(setup, model, test, model.test_side, job.keep or vis.TRACKS_KEPT, draft / "results.json")
+        tracks = msgspec.json.decode((draft / "results.json").read_bytes(), type=list[FoundTrack])
+        shown = _worth_drawing(tracks, job.least_score)
+        (draft / "video.json").write_bytes(test.truth_json({"format": 1, "model": job.name}))
+        footage.write(
+            lambda index, frame: overlay(frame, index, shown, names), draft / "overlay.mp4", as_file=True, crf=QUALITY
+        )
+    return {"tracks": len(tracks), "drawn": [{"class": names[own.category_id], "score": own.score} for own in shown]}
