@@ -25,6 +25,7 @@ app = App(
     help_format="plaintext",
     version=_version,
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 for command in (

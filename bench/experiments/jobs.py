@@ -127,6 +127,7 @@ def _lanes(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
     limits = dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(threads)
     )
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or PyTorch and the decoded frames are taken for a leak
     lanes: dict[int, tuple[Any, int, Job]] = {}  # its pool, its process and its latest job
 
     def submit(*call: Any) -> Job | None:

@@ -95,7 +95,8 @@ def _save(module: Module, folder: Path) -> None:
     from safetensors.torch import save
 
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    (folder / WEIGHTS).write_bytes(save(tensors, metadata={"format": "pt", "darkbench_format": "1"}))
+    # One key only: several are written in any order, and equal weights should have equal hashes.
+    (folder / WEIGHTS).write_bytes(save(tensors, metadata={"darkbench_format": "1"}))
 
 
 def _authors_file(setup: Setup, name: str) -> Stage[Path]:

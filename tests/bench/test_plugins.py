@@ -216,7 +216,8 @@ def test_an_experiment_of_the_users_own(cli):
             trees.save(Path(f"pairs/{split}/dark/{k}.png"), trees.picture(split, k) // 8)
     Path("bench.toml").write_text(
         '[sets.cellar]\nformat = "pairs"\npath = "pairs"\n[sets.unused]\nformat = "pairs"\npath = "absent"\n'
-        '[experiments.mine]\ntables = ["table5"]\ndata = ["cellar"]\nrows = ["lv", "matched"]\nset = { enhancer.steps = 2 }\n'
+        '[experiments.mine]\ntables = ["table5"]\ndata = ["cellar"]\n'
+        'rows = ["lv", "matched"]\nset = { enhancer.steps = 2 }\n'
     )
     (table,) = cli("run", "mine", *SMOKE, "--json").json
     assert (table["data"], list(rows(table)), table["overrides"]) == (

@@ -79,7 +79,8 @@ def test_a_run_killed_at_twenty_moments_ends_as_an_unbroken_one():
 
         assert run("unbroken") == 0
         expected, rng = trainings(), random.Random(0)
-        assert all(run("broken", stop) in (-signal.SIGKILL, 130, 143) for _ in range(20))
+        statuses = [run("broken", stop) for _ in range(20)]
+        assert set(statuses) == {-signal.SIGKILL, 130, 143}, statuses
         assert run("broken") == 0
         server.stdin.close()
     assert scores("broken.out") == scores("unbroken.out")
