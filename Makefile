@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch==2.14.1 torchvision==0.29.1
 BIN = $(VENV)/bin
 
-.PHONY: install run test lint benchmarks banks
+.PHONY: install run test lint check-wheel benchmarks banks
 
 install: $(VENV)/installed
 
@@ -26,6 +26,16 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The smoke tables and the probes against the committed baseline, as an installed package in an empty folder.
+check-wheel: install
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$scratch" .; \
+	$(BIN)/pip install --quiet --no-deps --target "$$scratch/site" "$$scratch"/*.whl; \
+	mkdir "$$scratch/empty"; cd "$$scratch/empty"; export PYTHONPATH="$$scratch/site"; \
+	"$(abspath $(BIN))/python" -c "import bench, numpy; assert '/site/' in bench.__file__; \
+		[bench.darken(numpy.zeros((8, 8, 3), 'uint8'), name) for name in ('ours', 'lin', 'matched')]"; \
+	../site/bin/bench check
 
 benchmarks: install
 	$(BIN)/pytest tests/benchmarks -o addopts=--import-mode=importlib --benchmark-quiet $(ARGS)

@@ -63,8 +63,10 @@ def restorer(name: str, scale: ScaleName) -> Recipe[Restorer]:
 def _network(name: str) -> RetinaNet | Hub:
     if name in _RETINANETS:
         return _RETINANETS[name]
-    place = weights.DETR if name == "detr" else name.removeprefix(HUB_PREFIX)
-    return Hub(place, files_digest([Path(place)]) if Path(place).is_dir() else None)
+    if name == "detr":
+        return Hub(weights.DETR)
+    place = name.removeprefix(HUB_PREFIX)
+    return Hub(place, files_digest([Path(place)]) if Path(place).is_dir() else weights.hub_folder(place).name)
 
 
 def ready(name: str, scale: ScaleName, names: tuple[str, ...], *, given: bool = False) -> tuple[Nod, int] | None:

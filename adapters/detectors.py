@@ -67,10 +67,10 @@ class RetinaNet(Struct, frozen=True, tag=True):
 
 class Hub(Struct, frozen=True, tag=True):
     pretrained: str  # a repository, or a folder
-    content: str | None = None  # a folder's hash
+    content: str | None = None  # a folder's hash, or a repository's revision
 
     def _folder(self) -> Path:
-        return Path(self.pretrained) if self.content else weights.hub_folder(self.pretrained)
+        return Path(self.pretrained) if Path(self.pretrained).is_dir() else weights.hub_folder(self.pretrained)
 
     def own_classes(self) -> list[str]:
         from adapters.hub_detector import class_names

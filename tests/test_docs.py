@@ -1,12 +1,20 @@
 import re
 import shlex
+from fractions import Fraction
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from bench.cli.main import app
-from tests.support import ROOT
+from bench.config import Config, read_config
+from bench.experiments.records import read_record, write_record
+from bench.media import video
+from bench.media.footage import save_frames
+from tests.support import ROOT, trees
+from tests.support.generated import box_files, dump, track_files
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
@@ -23,6 +31,46 @@ def test_commands_parse():
     assert len(lines) > 15
     for line in lines:
         app.parse_args(shlex.split(line, comments=True)[1:], exit_on_error=False, print_error=False)
+
+
+def test_toml_examples_are_read():
+    examples = [block for block in blocks("toml") if not block.startswith("[project")]
+    assert len(examples) > 4
+    for block in examples:
+        Path("bench.toml").write_text(block)
+        assert read_config() != Config()
+
+
+@pytest.mark.parametrize("page", ["footage.md", "scoring.md", "checking.md", "running.md"])
+def test_commands_run(page, cli):
+    """At smoke scale, on files of the names that they use. Those that need a download or real data only parse."""
+    clip = np.stack([trees.picture(k) for k in range(3)])
+    for name, frames in (("clean.mp4", clip), ("night.mp4", clip // 6)):
+        video.write_video(Path(name), map(video.Timed, frames, range(3)), video.Timing(3, Fraction(1), Fraction(1)))
+    for folder in ("frames", "more-nights", "reference", "output", "real", "synthetic"):
+        save_frames(Path(folder), clip)
+    trees.youtube_vis(Path("ytvis_2019"))
+    write_record(Path("results"), read_record(ROOT / "tests/released/0.1.0/record.json"))
+    tracks, boxes = (
+        track_files(np.random.default_rng(0), 3, 2, (32, 48), (1, 2), 3, classes=2),
+        box_files(np.random.default_rng(0), 3, (1, 2), 3, classes=2),
+    )
+    lines = re.findall(
+        r"^bench (.*)", "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)), re.M
+    )
+    runnable = [
+        words
+        for line in lines
+        if not {"DIR", "detr", "detr-sam2", "sdsd-then-detr-sam2"} & set(words := shlex.split(line, comments=True))
+    ]
+    assert len(runnable) >= 3
+    for words in (words for words in runnable if words != ["check"]):  # which CI runs by itself
+        truth, results = tracks if "vis" in words else boxes
+        for name, document in (("gt", truth), ("results", results), ("baseline", results)):
+            dump(Path(f"{name}.json"), document)
+        for made in Path().glob("dark.mp4*"):
+            made.unlink()
+        cli(*words, *["--scale", "smoke"] * (words[0] in ("run", "compare", "synth", "profile", "predict")))
 
 
 def test_links_lead_somewhere():

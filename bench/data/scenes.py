@@ -93,7 +93,7 @@ def _background(split: str, rng: np.random.Generator, frames: int) -> list[Frame
 
 def _turn(shape: _Shape, index: int) -> Points:
     cos, sin = np.cos(shape.angles[index]), np.sin(shape.angles[index])
-    return np.array([[cos, -sin], [sin, cos]]) * float(shape.radius)
+    return np.asarray(shape.radius * np.array([[cos, -sin], [sin, cos]]), np.float64)
 
 
 def _paint(frame: Frame, shapes: list[_Shape], index: int) -> NDArray[np.uint8]:

@@ -55,6 +55,7 @@ def conditions(device: torch.device, precision: str) -> dict[str, str]:
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "precision": "bfloat16 mixed" if uses_bfloat16(device, precision) else "float32",
+        "threads": str(torch.get_num_threads()),
     }
 
 

@@ -22,7 +22,7 @@ from bench.scoring import realism
 from bench.scoring.estimates import Estimate, Scores, mean_of
 from bench.seeds import rng_for
 
-_TIMED_SIZE, _TIMED_FRAMES, _TIMED_CLIPS = (720, 1280), 8, 12
+_TIMED_SIZE = (720, 1280)
 
 
 def darkened_frames(setup: Setup, darkening: Darkening | None, picks: realism.Picks) -> Iterator[Frame]:
@@ -69,20 +69,23 @@ def realism_scores(
 
 def speed(setup: Setup, darkening: Darkening, clean: Stage[list[Footage]]) -> Stage[Scores]:
     """Frames a second at 720p on all cores, over several drawn profiles."""
-    full_size = replace(darkening, shrink=1.0)
+    full_size, (clips, frames) = replace(darkening, shrink=1.0), (3, 2) if setup.scale_name == "smoke" else (12, 8)
 
     def measure() -> Scores:
-        clip = np.stack(
-            [resize(frame, _TIMED_SIZE) for frame in islice(cycle(clean.value[0].read([0])), _TIMED_FRAMES)]
-        )
+        clip = np.stack([resize(frame, _TIMED_SIZE) for frame in islice(cycle(clean.value[0].read([0])), frames)])
         full_size.apply(clip, rng_for("warm-up"))
         seconds = []
-        for index in range(_TIMED_CLIPS):
+        for index in range(clips):
             start = time.perf_counter()
             full_size.apply(clip, rng_for(setup.seed, "speed", index))
-            seconds.append((time.perf_counter() - start) / _TIMED_FRAMES)
+            seconds.append((time.perf_counter() - start) / frames)
         mean = mean_of(seconds)
         return {"frames_per_s": Estimate(1 / mean.value, 1 / mean.left_out, (0.0, np.inf))}
 
-    settings = {"speed": 1, "darkening": full_size.settings, "seed": setup.seed, "hardware": environment().hardware}
+    settings = {
+        "speed": [clips, frames],
+        "darkening": full_size.settings,
+        "seed": setup.seed,
+        "hardware": environment().hardware,
+    }
     return scores_stage(setup, f"speed of {darkening.name}", settings, [clean, darkening.bank], measure, kind="speed")

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ RADIUS = 10
 TAPS = 2 * RADIUS + 1
 # No image whatever can move by more than this many levels; photographs move by about a tenth of it.
 _WORST_ERROR = 0.5
+_POSITIONS = np.stack(np.meshgrid(*[np.arange(-RADIUS, RADIUS + 1.0)] * 2), axis=-1)
 
 
 class Separable(NamedTuple):
@@ -25,10 +27,8 @@ class Separable(NamedTuple):
 def gaussian_kernel(sigma_x: float, sigma_y: float, angle: float) -> NDArray[np.float64]:
     cos, sin = np.cos(angle), np.sin(angle)
     rotation = np.array([[cos, -sin], [sin, cos]])
-    offsets = np.arange(-RADIUS, RADIUS + 1)
-    positions = np.stack(np.meshgrid(offsets, offsets), axis=-1)
     # A width of zero means no blur along that axis.
-    whitened = positions @ rotation / np.maximum([sigma_x, sigma_y], 1e-3)
+    whitened = _POSITIONS @ rotation / np.maximum([sigma_x, sigma_y], 1e-3)
     weights: NDArray[np.float64] = np.exp(-0.5 * (whitened**2).sum(-1))
     return weights / float(weights.sum())
 
@@ -48,7 +48,7 @@ def separate(sigma_x: float, sigma_y: float, angle: float, gain: float) -> Separ
 
 def reflect_border(frame: Pixels) -> Pixels:
     """The frame with a mirrored margin, as rows of interleaved channels."""
-    padded = np.pad(frame, ((RADIUS, RADIUS), (RADIUS, RADIUS), (0, 0)), mode="reflect")
+    padded = np.asarray(cv2.copyMakeBorder(frame, RADIUS, RADIUS, RADIUS, RADIUS, cv2.BORDER_REFLECT_101), np.uint8)
     return padded.reshape(len(padded), -1)
 
 

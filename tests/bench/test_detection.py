@@ -79,7 +79,9 @@ def test_results_for_the_other_sony_file_are_refused_unless_they_carry_names(sha
     with pytest.raises(bench.InputError, match="numbers the images differently"):
         bench.score_det(plain, dump(Path("results.json"), results))
     named = dump(Path("named.json"), [own | {"file_name": names[own["image_id"]]} for own in results])
-    assert bench.score_det(plain, named)["AP"] == pytest.approx(bench.score_det(extreme, "results.json")["AP"], abs=1e-6)
+    assert bench.score_det(plain, named)["AP"] == pytest.approx(
+        bench.score_det(extreme, "results.json")["AP"], abs=1e-6
+    )
     # A detector that is merely bad is scored.
     rng = np.random.default_rng(0)
     bad = [own | {"bbox": (rng.random(4) * [4000, 2000, 900, 1600]).tolist()} for own in results]

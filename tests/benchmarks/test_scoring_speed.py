@@ -6,10 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from skimage import data
-from skimage.metrics import structural_similarity
+from skimage import data, io
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import bench
+from bench.media.footage import save_frames
+from bench.scoring.distances import frechet
 from bench.scoring.fidelity import ssim
 from tests.support import peers
 from tests.support.generated import box_files, dump, track_files
@@ -96,3 +98,41 @@ def test_ten_times_the_input(name, process, note):
     usual, large = (process(BENCH, "score", task, *written(name, copies)) for copies in (1, 10))
     note(f"{usual.seconds:.2f} s and {usual.mib:.0f} MiB grow to {large.seconds:.2f} s and {large.mib:.0f} MiB")
     assert large.seconds <= 10 * usual.seconds and large.mib <= 10 * usual.mib
+
+
+@pytest.mark.parametrize("count", [4, 40])
+def test_score_enhance_on_folders(count, race):
+    for side, frame in zip(("reference", "output"), noisy_pair(1280, 720), strict=True):
+        save_frames(Path(side), (np.roll(frame, k, axis=0) for k in range(count)))
+
+    def loop():
+        for file in Path("reference").iterdir():
+            pair = io.imread(file), io.imread(Path("output", file.name))
+            peak_signal_noise_ratio(*pair)
+            structural_similarity(*pair, channel_axis=2, gaussian_weights=True, sigma=1.5, use_sample_covariance=False)
+
+    race(
+        lambda: bench.score_enhance("reference", "output", metrics=["psnr", "ssim"]),
+        {"a scikit-image loop": loop},
+        8,
+        3,
+    )
+
+
+def test_frechet_distance_of_1354_vectors(race, monkeypatch):
+    from pytorch_fid import fid_score
+    from scipy.linalg import sqrtm
+
+    # pytorch-fid passes an argument that SciPy has since dropped.
+    monkeypatch.setattr(
+        fid_score.linalg, "sqrtm", lambda matrix, disp=True: sqrtm(matrix) if disp else (sqrtm(matrix), 0)
+    )
+    rng, theirs = np.random.default_rng(0), []
+    first, second = (np.maximum(rng.normal(shift, 1, (1354, 2048)), 0) for shift in (0, 0.2))
+
+    def peer():
+        moments = [own for side in (first, second) for own in (side.mean(0), np.cov(side, rowvar=False))]
+        theirs.append(fid_score.calculate_frechet_distance(*moments))
+
+    race(lambda: frechet(first, second), {"pytorch-fid": peer}, 10, 3)
+    assert frechet(first, second) == pytest.approx(theirs[0], rel=1e-5)
