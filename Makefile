@@ -19,7 +19,7 @@ run: install
 	$(BIN)/bench run table1 table3 table5 $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -27,7 +27,7 @@ def check(
 
     Args:
         results: Your own records, or what `bench score --json` printed. By default the smoke suite is run, cold.
-        baseline: By default bench-baseline.json, and without one the suite's own.
+        baseline: By default bench-baseline.json for results; for the suite, bench-suite.json or the shipped one.
         only: Some of tables noise loss tracking scoring.
         update: Accept today's values, and measure their spread.
         markdown: Add the table of differences to the end of this file.

@@ -1,6 +1,7 @@
 """Images with boxes in COCO's format: NOD as downloaded, COCO itself, and the user's own sets."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -86,17 +87,22 @@ def read_annotations(file: Path) -> Photos:
     return Photos(photos, [Category(*entry) for entry in zip(truth.class_index, truth.classes, strict=True)])
 
 
+def _folded(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
 def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
     """Find each image below `root`, in any letter case. Of several with one name, that beside the annotations wins."""
     by_name = defaultdict(list)
     for image in (image for folder in walk(root) for image in images_in(folder)):
-        by_name[image.name.lower()].append(image)
+        by_name[_folded(image.name)].append(image)
     found, absent = [], []
     for photo in labelled.photos:
-        parts = PurePosixPath(photo.name.replace("\\", "/").lower()).parts
+        parts = PurePosixPath(_folded(photo.name.replace("\\", "/"))).parts
         fitting = by_name.get(parts[-1], [])
         for fits in (
-            lambda image: tuple(part.lower() for part in image.parts[-len(parts) :]) == parts,  # noqa: B023
+            lambda image: tuple(map(_folded, image.parts[-len(parts) :])) == parts,  # noqa: B023
             lambda image: _split_of(image.relative_to(root)) == _split_of(file.relative_to(root)),
         ):
             if len(fitting) > 1:

@@ -24,7 +24,7 @@ from bench.provenance import environment
 from bench.scoring.estimates import Estimate, number, over_seeds
 
 # Raise this whenever a change makes new scores unlike old ones.
-PROTOCOL = 1
+PROTOCOL = 2
 
 Declare = Callable[[Setup], list[Table]]
 

@@ -18,7 +18,7 @@ from bench.reports.grids import Cell, Grid
 from bench.reports.tables import direction
 
 FORMAT = 1
-OWN_FILE = Path("bench-baseline.json")
+OWN_FILES = {"results": Path("bench-baseline.json"), "suite": Path("bench-suite.json")}
 PARTS = ("tables", "noise", "loss", "tracking", "scoring")
 
 _DEVIATIONS = 6
@@ -92,8 +92,11 @@ def measure_suite(parts: Sequence[str], *, spread: bool) -> dict[str, Expected]:
     found = {}
     for part in parts:
         runs = [_measure(part, seed) for seed in range(_SEEDS[part] if spread else 1)]
-        values = {name: np.array([run.get(name) for run in runs], float) for name in runs[0]}
-        deviations = {name: float(own.std(ddof=1)) if len(own) > 1 else 0.0 for name, own in values.items()}
+        values = {name: np.array([run.get(name) for run in runs], float) for run in runs for name in run}
+        deviations = {
+            name: float(own.std(ddof=1)) if len(own) > 1 and np.isfinite(own).all() else 0.0
+            for name, own in values.items()
+        }
         for name, own in values.items():
             table, metric, deviation = name.split("/")[1], name.rpartition("/")[2], deviations[name]
             if part == "tables" and metric[0] == "A":  # a few hits on a few objects: one row's seeds may all miss
@@ -135,12 +138,12 @@ def read_results(place: Path) -> dict[str, Expected]:
     return {metric: expected(metric, value, None) for metric, value in numbers.items()}
 
 
-def baseline_file(given: Path | None, *, of_suite: bool, update: bool) -> Path:
-    """The suite's own is used where there is no other, and is updated only in its checkout."""
-    shipped = Path(str(files("bench.guard") / "baseline.json"))
-    if given or OWN_FILE.exists() or not of_suite:
-        return given or OWN_FILE
-    return shipped if not update or shipped.parents[2] == Path.cwd().resolve() else OWN_FILE
+def baseline_file(given: Path | None, of: str, *, update: bool) -> Path:
+    """The suite's shipped one is used where there is no other, and is updated only in its checkout."""
+    shipped, own = Path(str(files("bench.guard") / "baseline.json")), OWN_FILES[of]
+    if given or own.exists() or of == "results":
+        return given or own
+    return shipped if not update or shipped.parents[2] == Path.cwd().resolve() else own
 
 
 def read_baseline(file: Path, of: str) -> Baseline:
@@ -179,7 +182,7 @@ def check(
     results: Path | None, baseline: Path | None, parts: Sequence[str], *, update: bool
 ) -> tuple[Path, list[Difference]]:
     of: Any = "results" if results else "suite"
-    file = baseline_file(baseline, of_suite=not results, update=update)
+    file = baseline_file(baseline, of, update=update)
     old = {} if update and not file.exists() else read_baseline(file, of).metrics
     found = read_results(results) if results else measure_suite(parts, spread=update)
     checked = {name: own for name, own in old.items() if results or name.partition("/")[0] in parts}

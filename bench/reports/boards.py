@@ -53,6 +53,8 @@ def _board(records: Sequence[Record], results: Path) -> Board:
     rivals = [record for record in records if record.kind == "retrained"]
     records = [*sorted(rivals, key=lambda record: -merit(record)), *records[len(rivals) :]]
     whole, parts = measured_grid(records), []
+    versions = sorted({record.environment.packages.get("darkbench", "?") for record in records})
+    whole = whole._replace(notes=[*whole.notes, f"Measured with darkbench {' and '.join(versions)}."])
     for kind in dict.fromkeys(record.kind for record in records):
         rows: list[list[Cell]] = []
         for record, (_, _, *values) in zip(records, whole.rows, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -62,5 +63,5 @@ def sheet(figure: Figure, titles: Sequence[str], rows: Sequence[Sequence[Frame]]
             axis.imshow(tile)
             axis.set_axis_off()
             if tiles is rows[0]:
-                axis.set_title(plain(title))
+                axis.set_title(plain(textwrap.fill(title, 18)), fontsize="medium")
     figure.supxlabel(note, fontsize="small")

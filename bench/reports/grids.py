@@ -58,7 +58,7 @@ def _plain(cell: str | Link) -> str:
     return one_line(cell if isinstance(cell, str) else cell.text)
 
 
-def _is_numeric(grid: Grid, column: int) -> bool:
+def is_numeric(grid: Grid, column: int) -> bool:
     return any(isinstance(row[column], Value) for row in grid.rows)
 
 
@@ -74,7 +74,7 @@ def to_markdown(grid: Grid, level: int = 3) -> str:
             return " ".join([f"**{first}**" if cell.bold else first, *(f"<sub>{part}</sub>" for part in rest)])
         return markdown_text(cell) if isinstance(cell, str) else f"[{markdown_text(cell.text)}]({cell.target})"
 
-    rule = ["---:" if _is_numeric(grid, column) else "---" for column in range(len(grid.columns))]
+    rule = ["---:" if is_numeric(grid, column) else "---" for column in range(len(grid.columns))]
     lines = [list(map(markdown_text, grid.columns)), rule, *(list(map(cell_text, row)) for row in grid.rows)]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines if grid.rows)
     notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
@@ -108,7 +108,7 @@ def to_latex(grid: Grid) -> str:
             [rf"\textbf{{{first}}}" if cell.bold else first, *(rf"{{\scriptsize {part}}}" for part in rest)]
         )
 
-    alignment = "".join("r" if _is_numeric(grid, column) else "l" for column in range(len(grid.columns)))
+    alignment = "".join("r" if is_numeric(grid, column) else "l" for column in range(len(grid.columns)))
     head, *body = (" & ".join(map(cell_text, row)) + r" \\" for row in [grid.columns, *grid.rows])
     caption = rf"\caption{{{text(' '.join([grid.title + '.', *grid.notes]))}}}"
     lines = [
@@ -174,14 +174,14 @@ def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for column, name in enumerate(grid.columns):
             table.add_column(
-                Text(one_line(name)), justify="right" if _is_numeric(grid, column) else "left", overflow="fold"
+                Text(one_line(name)), justify="right" if is_numeric(grid, column) else "left", overflow="fold"
             )
         for row in grid.rows:
             table.add_row(*(cell_text(cell, "\n" if len(grid.columns) > 4 else " ") for cell in row))
         console.print(Text(one_line(grid.title), "bold"), soft_wrap=True)
         # A number is never cut or folded: a table of them that is too wide runs past the edge instead.
         needed = Measurement.get(console, console.options.update_width(10_000), table).maximum
-        wide = any(_is_numeric(grid, column) for column in range(len(grid.columns))) or not console.is_terminal
+        wide = any(is_numeric(grid, column) for column in range(len(grid.columns))) or not console.is_terminal
         if grid.rows:
             Console(width=max(console.width, needed) if wide else console.width).print(table)
         for note in grid.notes:

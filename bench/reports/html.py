@@ -7,14 +7,15 @@ from pathlib import Path
 
 from bench.experiments.names import TITLES
 from bench.reports.boards import Board
-from bench.reports.grids import Cell, Grid, Value, one_line
+from bench.reports.grids import Cell, Grid, Value, is_numeric, one_line
 from bench.reports.tables import reported_grids
 
 _STYLE = """
 body { font: 15px/1.4 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 h2 { border-top: 2px solid #222; padding-top: 1rem; margin-top: 3rem } nav a { margin-right: 1rem }
 .wide, pre { overflow-x: auto } table { border-collapse: collapse; margin-bottom: 1rem } img { max-width: 100% }
-caption { text-align: left; font-weight: 600; white-space: nowrap } figure { margin: 1rem 0 } small, li { color: #555 }
+caption { text-align: left; font-weight: 600; white-space: nowrap } figure, details { margin: 1rem 0 }
+ small, li { color: #555 }
 td, th { padding: .2rem .6rem; border-bottom: 1px solid #ddd; white-space: pre; text-align: left }
 td[data-value] { text-align: right } td small { display: block }
 th button { all: unset; cursor: pointer } th button:focus-visible { outline: 2px solid }
@@ -49,7 +50,11 @@ def _cell(cell: Cell) -> str:
 
 
 def _table(grid: Grid) -> str:
-    head = "".join(f"<th><button>{_text(name)}</button></th>" for name in grid.columns)
+    sides = ["right" if is_numeric(grid, column) else "left" for column in range(len(grid.columns))]
+    head = "".join(
+        f'<th style="text-align:{side}"><button>{_text(name)}</button></th>'
+        for side, name in zip(sides, grid.columns, strict=True)
+    )
     body = "\n".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in grid.rows)
     table = (
         f"<table><caption>{_text(grid.title)}</caption><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"

@@ -83,6 +83,7 @@ class Ranking(NamedTuple):
     group: Ints  # of their units, for the intervals
     place: Ints  # among those of their unit and class
     hopeful: Ints  # the positions here of those that could match something
+    cap: int
 
 
 def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
@@ -97,7 +98,7 @@ def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     order, unit, label, place = (values[place < cap] for values in (order, unit, label, place))
     offset, hopeful = problem.pairs.offset, np.zeros(len(guesses.unit), bool)
     hopeful[np.searchsorted(offset, np.flatnonzero(problem.overlaps >= THRESHOLDS[0]), side="right") - 1] = True
-    return Ranking(order, label, groups_of(problem.units)[unit], place, np.flatnonzero(hopeful[order]))
+    return Ranking(order, label, groups_of(problem.units)[unit], place, np.flatnonzero(hopeful[order]), cap)
 
 
 @kernel
@@ -175,11 +176,11 @@ def truth_counts(problem: Problem, counted: Flags) -> Ints:
     return counts_without_each_group(truths.unit[counted], truths.label[counted], problem.units, len(problem.classes))
 
 
-def evaluate(problem: Problem, ranking: Ranking, cap: int = 100, members: Flags | None = None) -> Evaluation:
+def evaluate(problem: Problem, ranking: Ranking, members: Flags | None = None) -> Evaluation:
     """The official figures. With `members`, all other truths are ignored, like those outside a size band."""
     truths, guesses, (small, medium) = problem.truths, problem.guesses, problem.size_limits
     bands = {"": (0.0, 1e10), "s": (0.0, small), "m": (small, medium), "l": (medium, 1e10)}
-    hopeful = ranking.hopeful
+    hopeful, cap = ranking.hopeful, ranking.cap
     unit, label, place = guesses.unit[ranking.order[hopeful]], ranking.label[hopeful], ranking.place[hopeful]
 
     def within(band: str) -> tuple[Tally, Scores]:

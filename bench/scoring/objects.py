@@ -96,9 +96,7 @@ def _report(
     ranked_rival = rival and (rival, ap.rank(rival, cap, keep))
 
     def details(members: Flags | None) -> dict[str, Any]:
-        return _details(
-            ap.evaluate(problem, ranking, cap, members), ranked_rival and ap.evaluate(*ranked_rival, cap, members)
-        )
+        return _details(ap.evaluate(problem, ranking, members), ranked_rival and ap.evaluate(*ranked_rival, members))
 
     predictions = len(problem.guesses.unit)
     report: dict[str, Any] = details(None) | {

@@ -182,7 +182,8 @@ def test_a_bad_image_is_named_before_training(cli, nod, spoil, message):
 
 def test_a_users_own_set_whose_splits_repeat_their_names(cli):
     for split in ("train", "valid"):
-        boxed_set(Path(f"street/{split}/_annotations.coco.json"), Path("street", split), ["0.jpg", "1.jpg"])
+        boxed_set(Path(f"street/{split}/_annotations.coco.json"), Path("street", split), ["0.jpg", "é.jpg"])
+        Path("street", split, "é.jpg").rename(Path("street", split, "e\u0301.JPG"))
     Path("bench.toml").write_text('[sets.street]\nformat = "coco"\npath = "street"\n')
     (table,) = cli("run", "nod", "--rows", "everything", *SMOKE, "--json").json
     assert table["data"] == "street" and box_sets.read_set(Path("street")).test.photos[0].file == Path(

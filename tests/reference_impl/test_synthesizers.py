@@ -10,6 +10,7 @@ from scipy.io import loadmat
 import bench
 from adapters import registry
 from bench.banks import default_bank
+from bench.darkening import chooser
 from reference_impl.synth import lv, noise
 from tests.support import without_pytorch
 from tests.support.trees import picture
@@ -200,7 +201,7 @@ def test_pixels_follow_from_the_seed_however_the_clip_is_cut(name):
     clip = np.stack([picture(k, size=(300, 401)) for k in range(4)])
     clip.flags.writeable = False
     synthesizer = registry.synthesizer(name)
-    profile = synthesizer.draw(np.random.default_rng(0), default_bank(name), len(clip))
+    profile = synthesizer.draw(np.random.default_rng(0), chooser(name, None, None).bank_for([clip]), len(clip))
     whole = synthesizer.darken(clip, profile, seed=5)
     assert (whole == np.concatenate([synthesizer.darken(clip[k : k + 1], profile, 5, first=k) for k in range(4)])).all()
     assert (whole != synthesizer.darken(clip, profile, seed=6)).mean() > 0.1
@@ -236,7 +237,7 @@ def test_random_draws_keep_to_their_published_ranges():
         "lin": {"alpha": (0.05, 0.3), "gamma": (0.1, 1)},
     }
     for name, keys in ranges.items():
-        bank = default_bank(name)
+        bank = default_bank(name, registry.synthesizer(name))
         drawn = [registry.synthesizer(name).draw(rng, bank, 1) for _ in range(1500)]
         for key, (low, high) in keys.items():
             values = [profile[key] for profile in drawn]

@@ -63,7 +63,7 @@ def test_updating_and_values_that_are_not_finite(cli, monkeypatch):
         return cli("check", "--only", "noise", *more, "--json", status=status)
 
     verdict({"a/b": 5.0}, "--update", status=0)
-    ((value, tolerance, _),) = json.loads(Path("bench-baseline.json").read_text())["metrics"].values()
+    ((value, tolerance, _),) = json.loads(Path("bench-suite.json").read_text())["metrics"].values()
     assert (value, tolerance) == pytest.approx((5.075, 6 * np.std(np.arange(16) / 100, ddof=1) + 0.005), abs=0.002)
     for values, status, expected in (
         ({"a/b": 5.2}, 0, "same"),
@@ -72,9 +72,9 @@ def test_updating_and_values_that_are_not_finite(cli, monkeypatch):
         ({}, 1, "missing"),
     ):
         assert verdict(values, status=status).json["metrics"][0]["status"] == expected
-    before = Path("bench-baseline.json").read_bytes()
+    before = Path("bench-suite.json").read_bytes()
     assert "not updated" in verdict({"a/b": np.inf}, "--update", status=1).err
-    assert Path("bench-baseline.json").read_bytes() == before
+    assert Path("bench-suite.json").read_bytes() == before
 
 
 def test_a_users_own_records_and_scores(cli):
@@ -84,7 +84,7 @@ def test_a_users_own_records_and_scores(cli):
     for gain, status, word in ((-0.2, 0, "same"), (-0.4, 1, "worse"), (2, 0, "better")):
         write_record(Path("results"), record("lv", [gain]))
         assert cli("check", "results", "--json", status=status).json["metrics"][0]["status"] == word
-    assert "not of the suite" in cli("check", status=2).err
+    assert "not of the suite" in cli("check", "--baseline", "bench-baseline.json", status=2).err
 
     Path("scores.json").write_text('{"AP": 30.5, "LPIPS": 0.2, "intervals": {}}')
     assert "not a baseline" in cli("check", "scores.json", "--baseline", "scores.json", "--update", status=2).err

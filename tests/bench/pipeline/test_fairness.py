@@ -30,7 +30,7 @@ def test_rows_see_the_same_clips_and_differ_only_in_their_darkening():
     videos, phase = (vis_data(setup).train.value, registry.vis_model("genvis-r10", "smoke").steps[-1].phase)
     ways = [
         None,
-        *(profiles.darkening(setup, name, camera_footage(setup), shrunk=True) for name in ("lv", "ours-random")),
+        *(profiles.video_darkening(setup, name, camera_footage(setup)) for name in ("lv", "ours-random")),
     ]
     for index in (7, 0, 3):
         clean, first, second = (vis.samples(videos, None, phase, way, seed=1)(index) for way in ways)
@@ -47,7 +47,7 @@ def test_tables_share_their_trainings_and_rows_their_start():
         return [stage for stage in stages(*tables) if stage.kind == "train"]
 
     finetunes = [stage for stage in trainings("table3") if stage.settings["phase"]["name"] == "finetune"]
-    assert len(finetunes) == 6 and len({stage.inputs[0].key for stage in finetunes}) == 1
+    assert len(finetunes) == 9 and len({stage.inputs[0].key for stage in finetunes}) == 1
     common = {stage.key for stage in finetunes} & {stage.key for stage in trainings("table2")}
     assert len(common) == 2  # ours, and clean
     assert [stage.settings["phase"]["name"] for stage in trainings("table1")].count("start") == 3  # one a backbone
