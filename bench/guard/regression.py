@@ -25,6 +25,7 @@ _DEVIATIONS = 6
 _SEEDS = {"tables": 4, "noise": 16, "loss": 16, "tracking": 1, "scoring": 1}
 # For what no seed changes: float32 sums in another order, and exact arithmetic.
 _LEAST_SHARE = {"tables": 1e-2, "noise": 1e-3, "loss": 2e-3, "tracking": 1e-3, "scoring": 1e-7, "results": 1e-9}
+_TRACKED = ("AP50", "PSNR", "SSIM", "final loss")
 _TABLES = ("table1", "table3", "table5", "nod")
 
 
@@ -64,13 +65,12 @@ def _tables(seed: int) -> dict[str, float | None]:
             "overrides": ["precision=float32"],
         }
         outcome = carry_out(Request(_TABLES, (), 1, options | {"plain": True}), Path(scratch))
-    kept = ("AP50", "AR10", "AR100_non_extreme", "PSNR", "SSIM")
-    return {
-        f"{own.table}/{own.name}/{name}": own.metrics[name]
-        for own in outcome.records
-        for name in kept
-        if name in own.metrics
-    }
+    values: dict[str, float | None] = {}
+    for own in outcome.records:
+        last = [step for step in own.stages if step.kind == "train"][-1]
+        found = own.metrics | {"final loss": sum(last.notes["final_losses"].values())}
+        values |= {f"{own.table}/{own.name}/{name}": found[name] for name in _TRACKED if name in found}
+    return values
 
 
 def _measure(part: str, seed: int) -> dict[str, float | None]:
