@@ -97,6 +97,7 @@ class ReleasedLin(Lin, frozen=True):
 
 class Matched(_FrameByFrame, frozen=True):
     profile_type, darken_frame, measures = matched.Profile, matched.darken, True
+    version = 2
 
     def measure(self, windows: Sequence[Clip]) -> Profile:
         from reference_impl.synth.matched import tone

@@ -5,6 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -129,3 +130,11 @@ def test_compressed_video_from_the_command_line(cli):
     for name, profile in (("b.png", "night.json"), ("c.png", "a.png.profile.json")):
         cli("synth", "day.png", name, "--synth", "matched", "--profile", profile)
         assert Path(name).read_bytes() == Path("a.png").read_bytes()
+
+
+def test_many_clean_scenes_together_get_the_levels_of_the_dark_ones():
+    clean = [stored(picture(k, size=(96, 96)) * gain) for k, gain in enumerate(np.linspace(0.3, 1, 6))]
+    night = stored(20 + RAMP / 20 + normal(256, 320, 3))
+    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.look([own]) for own in clean])
+    dark = [bench.darken(own, "matched", profile=msgspec.to_builtins(profile), seed=0) for own in clean]
+    assert np.percentile(dark, [5, 25, 50, 75, 95]) == pytest.approx(np.percentile(night, [5, 25, 50, 75, 95]), abs=1)

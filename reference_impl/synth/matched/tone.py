@@ -14,6 +14,7 @@ from reference_impl.synth.matched.model import Level, Noise, Profile, Width
 from reference_impl.synth.noise import Pixels
 
 Numbers = NDArray[np.float64]
+Curve = tuple[Numbers, Numbers]  # knots, and the values there
 
 # Evenly spaced for a normal distribution, so that shadows and lamps get as many as the middle.
 SHARES = ndtr(np.linspace(-3, 3, 25))
@@ -70,7 +71,7 @@ def measure(windows: Sequence[Pixels]) -> Measurement:
     return Measurement((red, green, blue), seen.edge_width, measure_noise(pairs))
 
 
-def _curve(clean: Numbers, dark: Numbers) -> tuple[Numbers, Numbers]:
+def _curve(clean: Numbers, dark: Numbers) -> Curve:
     """Knots from level 0 to 255. Beyond what the clean footage holds, the curve goes on at its mean slope."""
     knots, place = np.unique(clean.round(1), return_inverse=True)
     values = np.bincount(place, dark) / np.bincount(place)
@@ -93,24 +94,44 @@ def _excess(dark: Numbers, clean: Numbers) -> Numbers:
     return dark * float(np.sqrt(max(1 - of_clean / of_dark, 0))) if of_dark else dark
 
 
+def _through(curves: Sequence[Curve], scenes: Numbers) -> Numbers:
+    return np.stack([np.interp(scenes[:, channel], *curve) for channel, curve in enumerate(curves)], axis=1)
+
+
+def _pooled(scenes: Numbers) -> Numbers:
+    """The quantiles of all these scenes taken together."""
+    evenly = (np.arange(500) + 0.5) / 500
+    values = np.array([[np.interp(evenly, SHARES, channel) for channel in scene] for scene in scenes])
+    return np.asarray(np.quantile(values, SHARES, axis=(0, 2)).T)
+
+
+def _tone_curves(dark: Numbers, clean: Numbers) -> list[list[Curve]]:
+    """For each dark scene and channel. Both arguments are (scenes, 3, SHARES), and no scene is paired with another."""
+    dark_logs, typical_clean = np.log(dark + _OFFSET), np.exp(np.log(clean + _OFFSET).mean(0)) - _OFFSET
+
+    def toward(logs: Numbers) -> list[Curve]:
+        target = np.clip(np.maximum.accumulate(np.exp(logs) - _OFFSET, axis=-1), 0, 255)
+        return list(map(_curve, typical_clean, target))
+
+    # The typical clean scene becomes the typical dark one, and each source adds what its camera did differently.
+    alike = np.log(_through(toward(dark_logs.mean(0)), clean) + _OFFSET)
+    curves = list(map(toward, dark_logs.mean(0) + sum(map(_excess, _parts(dark_logs), _parts(alike)))))
+    if len(clean) == 1:  # each curve is then exact
+        return curves
+    # One more curve, the same for all, gives the darkened scenes together the levels of the dark ones together.
+    mending = list(map(_curve, _pooled(np.vstack([_through(own, clean) for own in curves])), _pooled(dark)))
+    return [
+        [(knots, np.interp(values, *mend)) for (knots, values), mend in zip(own, mending, strict=True)]
+        for own in curves
+    ]
+
+
 def profiles(measurements: Sequence[Measurement], clean: Sequence[Look]) -> list[Profile]:
-    """The typical clean scene is mapped onto the typical dark one. No scene is paired with another."""
-    dark_logs = np.log(np.array([own.quantiles for own in measurements]) + _OFFSET)
-    bright = np.array([own.quantiles for own in clean])
-    typical_clean, typical_dark = np.exp(np.log(bright + _OFFSET).mean(0)) - _OFFSET, dark_logs.mean(0)
-    typical_curves = [_curve(*own) for own in zip(typical_clean, np.exp(typical_dark) - _OFFSET, strict=True)]
-    mapped = np.stack([np.interp(bright[:, channel], *curve) for channel, curve in enumerate(typical_curves)], axis=1)
-    excess = sum(map(_excess, _parts(dark_logs), _parts(np.log(mapped + _OFFSET))))
-    targets = np.clip(np.maximum.accumulate(np.exp(typical_dark + excess) - _OFFSET, axis=-1), 0, 255)
-
+    curves = _tone_curves(*(np.array([own.quantiles for own in side]) for side in (measurements, clean)))
     # Scenes differ in sharpness by themselves, so only edges that are wider than most clean scenes' count as blur.
-    usual_width = np.quantile([own.edge_width for own in clean], 0.8)
-    blurs = np.sqrt(np.maximum(np.array([own.edge_width for own in measurements]) ** 2 - usual_width**2, 0))
-
-    found = []
-    for own, target, blur in zip(measurements, targets, blurs.tolist(), strict=True):
-        red, green, blue = (
-            [tuple(side.tolist()) for side in _curve(*pair)] for pair in zip(typical_clean, target, strict=True)
-        )
+    usual_width, found = float(np.quantile([own.edge_width for own in clean], 0.8)), []
+    for own, channels in zip(measurements, curves, strict=True):
+        red, green, blue = ([tuple(side.tolist()) for side in curve] for curve in channels)
+        blur = max(own.edge_width**2 - usual_width**2, 0) ** 0.5
         found.append(Profile((red[0], green[0], blue[0]), (red[1], green[1], blue[1]), own.noise, blur))
     return found
