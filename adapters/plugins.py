@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import invalidate_caches
 from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from modulefinder import ModuleFinder
@@ -62,7 +63,7 @@ def blamed(target: str, kind: type[Exception] = PluginError) -> Iterator[None]:
 
 def _own_modules(file: Path) -> dict[str, Path]:
     """The file, and what it imports from its own folder."""
-    finder = ModuleFinder([str(file.parent)])
+    finder = ModuleFinder([str(file.parent)], excludes=["bench", "adapters", "reference_impl"])
     finder.run_script(str(file))
     found = {name: getattr(module, "__file__", None) for name, module in sorted(finder.modules.items())}
     return {name: Path(place) for name, place in found.items() if place}
@@ -85,6 +86,14 @@ def _source_files(target: str) -> list[Path]:
     )
 
 
+def _forget(target: str, name: str, path: Path) -> None:
+    """So that an edit counts within one interpreter too. Another module of that name would be run in its place."""
+    found = None if "." in name else find_spec(name)
+    if found is not None and Path(str(found.origin)).resolve() != path.resolve():
+        raise InputError(f"{target}: it imports {path}, but {found.origin} has that name already. Rename one.")
+    sys.modules.pop(name, None)
+
+
 @cache
 def _load(target: str, code: str) -> Any:
     place, _, name = target.rpartition(":")
@@ -92,11 +101,12 @@ def _load(target: str, code: str) -> Any:
         if not is_file_target(target):
             return EntryPoint(name, target, GROUP).load()
         file = Path(place).expanduser().absolute()
-        for beside, path in _own_modules(file).items():  # an edit must count within one interpreter too
-            if getattr(sys.modules.get(beside), "__file__", None) == str(path):
-                del sys.modules[beside]
         if str(file.parent) not in sys.path:
             sys.path.append(str(file.parent))
+        invalidate_caches()
+        for beside, path in _own_modules(file).items():
+            if beside != "__main__":
+                _forget(target, beside, path)
         module = sys.modules[f"plugin_{code}"] = ModuleType(f"plugin_{code}")
         module.__file__ = str(file)
         exec(compile(file.read_bytes(), file, "exec"), vars(module))

@@ -110,7 +110,7 @@ def nod(setup: Setup) -> list[Table]:
 
 def shelf(setup: Setup) -> list[Table]:
     if (test := coco_photos(setup, "val")) is None:
-        raise InputError(missing("coco"))
+        raise InputError(f"shelf needs instances_val2017.json and its images. {missing('coco')}")
     name, dark = setup.scale.detector or "detr", pooled_dark(setup)
     model = detect.off_the_shelf(setup, name, () if test.kind == "missing" else test.value.names)
     if model is None:

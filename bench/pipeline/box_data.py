@@ -73,7 +73,7 @@ def coco_photos(setup: Setup, split: str, names: tuple[str, ...] | None = None) 
     if "coco" not in setup.data:
         return absent(setup.cache, "coco", missing("coco")) if setup.scale_name == "paper" else None
     if (file := box_sets.annotation_files(setup.data["coco"])[split]) is None:
-        raise InputError(f"{setup.data['coco']}: found no instances_{split}2017.json in it.")
+        return None
     photos = setup.once(f"coco {split}", lambda: box_sets.read_annotations(file))
     if names is not None:
         wanted = [name.strip().lower() for name in names]

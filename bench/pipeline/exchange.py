@@ -22,7 +22,7 @@ from bench.media.images import Size, with_short_side
 from bench.pipeline.cache import Notes
 from bench.scoring import boxes as scoring
 from bench.scoring import coco_json
-from bench.scoring.run_lengths import BadMask
+from bench.scoring.run_lengths import BadMask, read_runs
 
 FORMAT = 1
 
@@ -72,39 +72,35 @@ def _results(model: Command | Given, export: Callable[[Path], None], name: str) 
             raise PluginError(f"{' '.join(model.words)}: {str(error).replace(str(target), '{output}')}") from None
 
 
+def _fitted(shapes: Sequence[coco_json.Mask], size: Size, seen: Size) -> list[coco_json.Mask]:
+    """Masks of the exported frames' size are resized, as those of our own models are."""
+    if all(getattr(mask, "size", None) == size for mask in shapes if mask):
+        read_runs([shapes], len(shapes), *size)
+        return list(shapes)
+    read_runs([shapes], len(shapes), *seen)
+    return [masks.from_counts(pixel_masks.counts(masks.decode(mask, seen), size), size) for mask in shapes]
+
+
 def tracks(model: Command | Given, test: Videos, side: int | None, keep: int, file: Path) -> Notes:
-    """Masks may have the size of the exported frames, and are then resized as those of our own models are."""
     if not processes.is_main():
         return {}
     with _results(model, lambda folder: export_videos(test, side, folder), "results.json") as results:
         found = coco_json.read_json(results, list[coco_json.FoundTrack], "vis", results=True)
-        coco_json.places(results, found, "video", {video.id: 0 for video in test.videos})
+        units = coco_json.places(results, found, "video", {own.id: place for place, own in enumerate(test.videos)})
         coco_json.places(results, found, "category", {category.id: 0 for category in test.categories})
-        kept = []
-        for video in test.videos:
-            own, seen = [track for track in found if track.video_id == video.id], _seen_size(video.size, side)
-            for track in own:
-                if track.score is None or len(track.segmentations) != video.footage.length:
-                    raise InputError(
-                        f"{results}: video {video.id}: a track needs a score and {video.footage.length} masks."
-                    )
-            for track in sorted(own, key=lambda track: -track.score)[:keep]:
-                try:
-                    sizes = [
-                        video.size if getattr(mask, "size", seen) == video.size else seen
-                        for mask in track.segmentations
-                    ]
-                    shapes = [
-                        pixel_masks.counts(masks.decode(*own), video.size)
-                        for own in zip(track.segmentations, sizes, strict=True)
-                    ]
-                except BadMask as error:
-                    raise InputError(
-                        f"{results}: video {video.id}: a {str(error).replace('frame 0', 'frame')}."
-                    ) from None
-                kept.append(
-                    msgspec.structs.replace(track, segmentations=[masks.from_counts(own, video.size) for own in shapes])
+        kept, counts = [], [0] * len(test.videos)
+        for track, unit in sorted(zip(found, units.tolist(), strict=True), key=lambda own: -(own[0].score or 0)):
+            video, counts[unit] = test.videos[unit], counts[unit] + 1
+            if track.score is None or len(track.segmentations) != video.footage.length:
+                raise InputError(
+                    f"{results}: video {video.id}: a track needs a finite score and {video.footage.length} masks."
                 )
+            if counts[unit] <= keep:
+                try:
+                    track.segmentations = _fitted(track.segmentations, video.size, _seen_size(video.size, side))
+                except BadMask as error:
+                    raise InputError(f"{results}: video {video.id}: a track's {error}.") from None
+                kept.append(track)
     file.write_bytes(msgspec.json.encode(kept))
     return {"videos": len(test.videos)}
 

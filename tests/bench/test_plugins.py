@@ -245,3 +245,13 @@ def test_a_fault_in_bench_toml_is_named(cli, text, message):
     Path("bench.toml").write_text(text)
     error = cli("run", "mine", *SMOKE, status=2).err
     assert message in error and "bench.toml" in error
+
+
+def test_two_plug_ins_whose_helpers_share_a_name_are_refused():
+    for by in (2, 4):
+        Path(str(by)).mkdir()
+        Path(f"{by}/twin.py").write_text(f"BY = {by}")
+        Path(f"{by}/mine.py").write_text("from twin import BY\ndef f(clip, rng): return clip // BY")
+    assert (bench.darken(trees.picture(0), "2/mine.py:f") == trees.picture(0) // 2).all()
+    with pytest.raises(bench.InputError, match="has that name already"):
+        bench.darken(trees.picture(0), "4/mine.py:f")
