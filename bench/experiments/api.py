@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from adapters.errors import InputError, unknown
-from adapters.tensors import has_gpu
 from bench import methods, processes
 from bench.config import FILE, read_config
 from bench.experiments import detection_tables, jobs, robustness_tables, runner, synthesis_tables, vis_tables
@@ -130,7 +129,7 @@ def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
     """A smoke stage is over before a process has started, and one at paper scale uses all the cores well."""
     if setup.scale_name != "small" or processes.count() > 1 or all(own.cache.stored(own) for own in stages):
         return False
-    return setup.device == "cpu" or (setup.device is None and not has_gpu())
+    return setup.device == "cpu" or (setup.device is None and not jobs.finds_gpu())
 
 
 def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:

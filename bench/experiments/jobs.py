@@ -14,7 +14,9 @@ from typing import Any, Protocol
 import psutil
 
 from adapters.errors import InputError
+from adapters.tensors import has_gpu
 from adapters.weights import WeightsUnavailable
+from bench.media.footage import forget_large_frames
 from bench.pipeline.cache import Stage, stops_the_run, with_ancestors
 from bench.progress import say, track
 from bench.threads import cores
@@ -40,6 +42,7 @@ def _build(stages: Stages, key: str, folder: Path) -> None:
     if key not in _declared:
         raise RuntimeError("The data or the settings changed after the run began.")
     _declared[key].cache.ensure(_declared[key])
+    forget_large_frames()
 
 
 def _missing(stages: Sequence[Stage[Any]], found: dict[str, Stage[Any]], seen: set[str]) -> dict[str, Stage[Any]]:
@@ -159,6 +162,14 @@ def _lanes(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
             time.sleep(0.05)
         for pool, _, _ in lanes.values():
             pool.shutdown(kill_workers=True)
+
+
+def finds_gpu() -> bool:
+    """Asked in another process, so that one which only waits for its lanes need not hold PyTorch."""
+    from loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(1) as pool:
+        return bool(pool.submit(has_gpu).result())
 
 
 def build_in_lanes(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:

@@ -141,6 +141,12 @@ class Footage:
         return frame if self.size is None else resize(frame, self.size, antialias=self.antialias)
 
 
+def forget_large_frames() -> None:
+    """Reduced frames are worth keeping for the next training. Full-size ones would crowd out its model."""
+    if _decoded.currsize > _decoded.maxsize / 3:
+        _decoded.clear()
+
+
 def save_frames(folder: Path, frames: Iterable[Frame]) -> None:
     for _ in in_parallel(lambda item: write_image(folder / f"{item[0]:06d}.png", item[1]), enumerate(frames)):
         pass
