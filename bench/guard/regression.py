@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
+from adapters import registry
 from adapters.errors import InputError
 from bench.experiments.records import read_records
 from bench.files import blaming, pretty_json, read_document, versioned, write_bytes
@@ -67,7 +68,8 @@ def _tables(seed: int) -> dict[str, float | None]:
         outcome = carry_out(Request(_TABLES, (), 1, options | {"plain": True}), Path(scratch))
     values: dict[str, float | None] = {}
     for own in outcome.records:
-        last = [step for step in own.stages if step.kind == "train"][-1]
+        trainings = [step for step in own.stages if step.kind == "train"]
+        last = [step for step in trainings if step.settings["phase"]["name"] not in registry.ESTIMATORS][-1]
         found = own.metrics | {"final loss": sum(last.notes["final_losses"].values())}
         values |= {f"{own.table}/{own.name}/{name}": found[name] for name in _TRACKED if name in found}
     return values
