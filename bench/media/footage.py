@@ -46,7 +46,10 @@ class Footage:
         return self.timing.frames
 
     def _image(self, path: Path) -> Frame:
-        return self._sized(read_image(path, self.annotated, self.size))
+        frame = read_image(path, self.annotated, self.size)
+        if self.size and self.annotated and frame.shape[0] < min(self.annotated[0], 2 * self.size[0]):
+            return resize(frame, self.size, antialias=False)  # the reduced decode has averaged already
+        return self._sized(frame)
 
     @cached(
         _decoded, lambda self, path: (path, path.stat().st_ctime_ns, self.size, self.antialias, self.annotated), Lock()
