@@ -13,7 +13,7 @@ import msgspec
 from adapters.errors import InputError, unknown
 from bench import methods, processes
 from bench.config import FILE, read_config
-from bench.experiments import detection_tables, jobs, robustness_tables, runner, synthesis_tables, vis_tables
+from bench.experiments import detection_tables, jobs, lanes, robustness_tables, runner, synthesis_tables, vis_tables
 from bench.experiments.records import Record, read_records
 from bench.experiments.types import PAPERS
 from bench.files import StrPath, blaming
@@ -129,7 +129,7 @@ def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
     """A smoke stage is over before a process has started, and one at paper scale uses all the cores well."""
     if setup.scale_name != "small" or processes.count() > 1 or all(own.cache.stored(own) for own in stages):
         return False
-    return setup.device == "cpu" or (setup.device is None and not jobs.finds_gpu())
+    return setup.device == "cpu" or (setup.device is None and not lanes.finds_gpu())
 
 
 def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
@@ -143,7 +143,7 @@ def carry_out(request: Request, out: Path, executor: Executor = "here") -> runne
         if executor in ("slurm", "local"):
             jobs.build_as_jobs(part.stages, stages, executor, setup.slurm)
         elif executor == "here" and _suits_lanes(setup, stages):
-            jobs.build_in_lanes(part.stages, stages)
+            lanes.build_in_lanes(part.stages, stages)
         done = runner.execute(setup, rows, out)
         outcome = runner.Outcome(outcome.records + done.records, outcome.failures + done.failures)
     if processes.is_main() and outcome.records:

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from bench.experiments import api
+from bench.experiments import api, lanes
 from bench.experiments.records import read_records
 from bench.pipeline import loop
 from tests.support import ROOT
@@ -26,7 +27,7 @@ SERVER = """
 import os, sys
 import lpips, torch._dynamo, tensorboardX
 from bench.cli.main import program
-from bench.experiments import api
+from bench.experiments import api, lanes
 from bench.pipeline import checkpoint, loop
 checkpoint.LEAST_SECONDS, checkpoint._SAVING_SHARE = 0.1, 0.3
 for line in sys.stdin:
@@ -40,6 +41,14 @@ for line in sys.stdin:
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell starts a background job with SIGINT ignored, and its children inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def scores(file):
@@ -202,3 +211,13 @@ def test_pruning_takes_only_what_is_damaged_or_old_and_ours(cli):
         assert pruned() == ["enhance"]
     assert "train" in pruned("--older-than", 0) and Path("cache/train/my-notes").exists()
     assert cli("cache", "show", "--cache", "cache", "--json").json["entries"] == []
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "expected"), [(2, 6, (2, 1)), (2, 4, (1, 2)), (16, 8, (2, 8)), (16, 64, (4, 4))]
+)
+def test_lanes_use_every_core_that_memory_allows(monkeypatch, cores, gigabytes, expected):
+    monkeypatch.setattr(lanes, "cores", lambda: cores)
+    monkeypatch.setattr(lanes, "Path", lambda _: Path("no-container"))
+    monkeypatch.setattr(lanes.psutil, "virtual_memory", lambda: SimpleNamespace(total=gigabytes * 10**9))
+    assert lanes.layout() == expected
