@@ -97,7 +97,7 @@ def curves(folder: Path | None, first_step: int) -> Iterator[Callable[[int, dict
 
     folder.mkdir(parents=True, exist_ok=True)
     # Written in this thread, so that a full disk is an error and not a stalled queue.
-    writer = EventsWriter(str(folder / "events"))
+    writer = EventsWriter(str(folder / "events"), f".{first_step:09d}")  # or two starts in one second share a file
     writer.write_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
     writer.write_event(Event(wall_time=time.time(), step=first_step, session_log=SessionLog(status=SessionLog.START)))
 
