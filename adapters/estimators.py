@@ -47,7 +47,7 @@ class _VdpSample(NamedTuple):
 
 
 class VdpNet(Struct, frozen=True):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     parameters: ClassVar[Sequence[str]] = elvis.Profile.__struct_fields__
     backbone: str
     patch: int

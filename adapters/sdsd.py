@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Sdsd(Struct, frozen=True):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     window: ClassVar[int] = 5
     pretrained: ClassVar[str | None] = None
     width: int = 64

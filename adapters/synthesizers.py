@@ -119,6 +119,7 @@ class Matched(_FrameByFrame, frozen=True):
 
 class RandomElvis(_FrameByFrame, frozen=True):
     profile_type, darken_frame = elvis.Profile, elvis.darken
+    version = 2
 
     def check(self, profile: Profile, frames: int) -> None:
         for key, value in msgspec.structs.asdict(_typed(profile, elvis.Profile)).items():

@@ -25,7 +25,7 @@ class ResNet(nn.Module):
         self.channels = [width * block.expansion for width in (64, 128, 256, 512)[:stages]]
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = F.max_pool2d(_normed(self.conv1, self.bn1, images).relu_(), 3, stride=2, padding=1)
+        x = F.max_pool2d(_normed(self.conv1, self.bn1, images), 3, stride=2, padding=1).relu()  # the two commute
         maps = []
         for stage in self.stages:
             for block in stage:
@@ -33,7 +33,7 @@ class ResNet(nn.Module):
                 if isinstance(block, resnet.Bottleneck):
                     y = _normed(block.conv3, block.bn3, y.relu_())
                 shortcut = x if block.downsample is None else _normed(block.downsample[0], block.downsample[1], x)
-                x = (y + shortcut).relu_()
+                x = y.add_(shortcut).relu_()
             maps.append(x)
         return maps
 

@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from reference_impl.jit import kernel
-
-Floats = NDArray[np.float32]
-Shapes = tuple[tuple[int, int], ...]
+from reference_impl.sampling_kernels import Shapes as Shapes
+from reference_impl.sampling_kernels import block_layout, sample_backward, sample_forward
 
 
 def weighted_samples(values: Tensor, shapes: Shapes, positions: Tensor, weights: Tensor) -> Tensor:
@@ -54,105 +52,29 @@ class _OnCpu(torch.autograd.Function):
         context.save_for_backward(*inputs)
         context.shapes = shapes
         out = values.new_zeros(*weights.shape[:3], values.shape[-1])
-        _each_sample(_forward, shapes, *inputs, out)
+        _each_sample(sample_forward, shapes, *inputs, out)
         return out
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = context.saved_tensors
-        results = [torch.zeros_like(tensor) for tensor in inputs]
-        _each_sample(_backward, context.shapes, *inputs, gradients[0].contiguous(), *results)
+        values, positions, weights = inputs = context.saved_tensors
+        results = torch.zeros_like(values), torch.empty_like(positions), torch.empty_like(weights)
+        _each_sample(sample_backward, context.shapes, *inputs, gradients[0].contiguous(), *results)
         return *results, None
 
 
 def _each_sample(function: Any, shapes: Shapes, *tensors: Tensor) -> None:
-    sizes, arrays = np.array(shapes), [tensor.detach().numpy() for tensor in tensors]
-    # The channel count travels as a tuple's length, which the compiler treats as a constant.
-    lanes = (0,) * tensors[0].shape[-1]
+    (batch, pixels, groups, channels), points = tensors[0].shape, tensors[2].shape[-1]
+    assert pixels == sum(height * width for height, width in shapes)  # the kernels trust it
+    layout = block_layout(shapes, groups, channels, points)
+    arrays = [tensor.detach().flatten(1).numpy() for tensor in tensors]
+
+    def work(samples: NDArray[np.int64]) -> None:
+        for sample in samples:
+            function((0,) * channels, layout, *(array[sample] for array in arrays))
+
+    own, *others = np.array_split(np.arange(batch), torch.get_num_threads())
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(lambda *sample: function(lanes, sizes, *sample), *arrays))
-
-
-@kernel
-def _forward(
-    lanes: tuple[int, ...], sizes: NDArray[np.int64], values: Floats, positions: Floats, weights: Floats, out: Floats
-) -> None:
-    queries, groups, levels, points = weights.shape
-    for query in range(queries):
-        for group in range(groups):
-            first = 0
-            for level in range(levels):
-                height, width = sizes[level, 0], sizes[level, 1]
-                for point in range(points):
-                    x, y = positions[query, group, level, point, 0], positions[query, group, level, point, 1]
-                    if not (-1 < x < width and -1 < y < height):
-                        continue
-                    a, b, c, d, left, right, upper, lower, _, _, _, _ = _corners(x, y, height, width, first)
-                    weight = weights[query, group, level, point]
-                    upper, lower = upper * weight, lower * weight
-                    for k in range(len(lanes)):
-                        out[query, group, k] += upper * (
-                            left * values[a, group, k] + right * values[b, group, k]
-                        ) + lower * (left * values[c, group, k] + right * values[d, group, k])
-                first += height * width
-
-
-@kernel
-def _corners(x: np.float32, y: np.float32, height: int, width: int, first: int) -> tuple[Any, ...]:
-    """The four pixels around a point, the weights of its sides, and whether each side is in the map."""
-    column, row = np.floor(x), np.floor(y)
-    i, j = int(column), int(row)
-    has_left, has_right = np.float32(i >= 0), np.float32(i + 1 < width)
-    has_upper, has_lower = np.float32(j >= 0), np.float32(j + 1 < height)
-    # Clamped both ways, so that not even a NaN can point outside the map.
-    i0, i1 = min(max(i, 0), width - 1), min(max(i + 1, 0), width - 1)
-    top, bottom = first + min(max(j, 0), height - 1) * width, first + min(max(j + 1, 0), height - 1) * width
-    one, across, down = np.float32(1), x - column, y - row
-    return (
-        *(np.uint64(top + i0), np.uint64(top + i1), np.uint64(bottom + i0), np.uint64(bottom + i1)),
-        *((one - across) * has_left, across * has_right, (one - down) * has_upper, down * has_lower),
-        *(has_left, has_right, has_upper, has_lower),
-    )
-
-
-@kernel
-def _backward(
-    lanes: tuple[int, ...],
-    sizes: NDArray[np.int64],
-    values: Floats,
-    positions: Floats,
-    weights: Floats,
-    d_out: Floats,
-    d_values: Floats,
-    d_positions: Floats,
-    d_weights: Floats,
-) -> None:
-    queries, groups, levels, points = weights.shape
-    for query in range(queries):
-        for group in range(groups):
-            first = 0
-            for level in range(levels):
-                height, width = sizes[level, 0], sizes[level, 1]
-                for point in range(points):
-                    x, y = positions[query, group, level, point, 0], positions[query, group, level, point, 1]
-                    if not (-1 < x < width and -1 < y < height):
-                        continue
-                    corners = _corners(x, y, height, width, first)
-                    a, b, c, d, left, right, upper, lower, has_left, has_right, has_upper, has_lower = corners
-                    weight = weights[query, group, level, point]
-                    on_a = on_b = on_c = on_d = np.float32(0)
-                    for k in range(len(lanes)):
-                        gradient = d_out[query, group, k]
-                        on_a += gradient * values[a, group, k]
-                        on_b += gradient * values[b, group, k]
-                        on_c += gradient * values[c, group, k]
-                        on_d += gradient * values[d, group, k]
-                    for pixel, share in ((a, upper * left), (b, upper * right), (c, lower * left), (d, lower * right)):
-                        for k in range(len(lanes)):
-                            d_values[pixel, group, k] += weight * share * d_out[query, group, k]
-                    above, below = left * on_a + right * on_b, left * on_c + right * on_d
-                    before, after = upper * on_a + lower * on_c, upper * on_b + lower * on_d
-                    d_weights[query, group, level, point] = upper * above + lower * below
-                    d_positions[query, group, level, point, 0] = weight * (has_right * after - has_left * before)
-                    d_positions[query, group, level, point, 1] = weight * (has_lower * below - has_upper * above)
-                first += height * width
+        helpers = pool.map(work, others)
+        work(own)
+        list(helpers)

@@ -21,6 +21,7 @@ from bench.progress import track
 from bench.threads import cores
 
 _LANE_BYTES = 2_900_000_000
+_KEPT_BYTES = 1 << 30
 
 
 def _start_lane(parent: int) -> None:
@@ -48,6 +49,8 @@ def _lanes(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(threads)
     )
     limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or PyTorch and the decoded frames are taken for a leak
+    # glibc otherwise hands a step's activations back to the system, and pays for each page again in the next step.
+    limits |= dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(_KEPT_BYTES))
     lanes: dict[int, tuple[Any, int, Job]] = {}  # its pool, its process and its latest job
 
     def submit(*call: Any) -> Job | None:

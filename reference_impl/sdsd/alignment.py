@@ -1,5 +1,7 @@
 """Pyramid, cascading and deformable alignment of each frame's features to the centre frame's."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -23,6 +25,14 @@ def join(*maps: Tensor) -> Tensor:
     return torch.cat(maps, dim=1)
 
 
+@lru_cache(maxsize=8)
+def _taps(height: int, width: int, groups: int, device: torch.device) -> Tensor:
+    """The x and y of each pixel's nine taps, for every group: (height, width, 9 * groups * 2)."""
+    pixels = torch.cartesian_prod(torch.arange(height), torch.arange(width))
+    taps = (pixels[:, None] + torch.cartesian_prod(*[torch.arange(-1.0, 2.0)] * 2)).flip(-1)
+    return taps.repeat(1, 1, groups).view(height, width, -1).to(device)
+
+
 class DeformableConv(nn.Module):
     """A modulated 3x3 deformable convolution, as sampling followed by one matrix product."""
 
@@ -38,19 +48,21 @@ class DeformableConv(nn.Module):
 
     def forward(self, x: Tensor, offset_features: Tensor) -> Tensor:
         batch, channels, height, width = x.shape
-        groups, device = self.groups, x.device
-        fields = self.conv_offset_mask(offset_features).permute(0, 2, 3, 1).float()
-        offsets = fields[..., : 18 * groups].reshape(batch, -1, groups, 9, 2)  # dy, then dx
-        masks = fields[..., 18 * groups :].reshape(batch, -1, groups, 9).sigmoid()
-        pixels = torch.cartesian_prod(torch.arange(height, device=device), torch.arange(width, device=device))
-        taps = torch.cartesian_prod(*[torch.arange(-1, 2, device=device)] * 2)
-        positions = (offsets + (pixels[:, None, None] + taps)).flip(-1)
+        # The authors order the fields by group, then tap, with dy before dx. Reordering the filters spares the maps.
+        order = torch.arange(9 * self.groups, device=x.device).view(self.groups, 9).T.flatten()
+        fields = self.conv_offset_mask
+        offsets, masks = (
+            F.conv2d(offset_features, fields.weight[own], fields.get_parameter("bias")[own], padding=1)
+            .permute(0, 2, 3, 1)
+            .float()
+            for own in (torch.stack([2 * order + 1, 2 * order], dim=1).flatten(), 18 * self.groups + order)
+        )
         # Each pair of pixel and tap is a query with a single point.
         samples = weighted_samples(
-            x.permute(0, 2, 3, 1).reshape(batch, height * width, groups, -1),
+            x.permute(0, 2, 3, 1).reshape(batch, height * width, self.groups, -1),
             ((height, width),),
-            positions.transpose(2, 3).reshape(batch, -1, groups, 1, 1, 2),
-            masks.transpose(2, 3).reshape(batch, -1, groups, 1, 1),
+            (offsets + _taps(height, width, self.groups, x.device)).reshape(batch, -1, self.groups, 1, 1, 2),
+            masks.sigmoid().reshape(batch, -1, self.groups, 1, 1),
         )
         columns = samples.reshape(batch, height, width, 9 * channels)
         return F.linear(columns, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)

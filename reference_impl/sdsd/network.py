@@ -115,7 +115,9 @@ class SdsdNet(nn.Module):
         centres = [level[frames // 2 :: frames].repeat_interleave(frames, dim=0) for level in levels]
         fused = self.tsa_fusion(self.pcd_align(levels, centres), frames)
 
-        centre, detail = x[frames // 2 :: frames], fine[frames // 2 :: frames] if self.shortcut else None
+        centre = x[frames // 2 :: frames]
+        # Computing the centres' features again costs less than slicing them out would in the backward pass.
+        detail = None if not self.shortcut else fine if frames == 1 else act(self.conv_first_1(self.gain * centre))
         denoised = centre - self._head(fused, detail, "_denoise")
         illumination = torch.maximum(self._head(fused, detail, ""), centre).clamp(max=1)
         return Enhanced(denoised / illumination.clamp(min=0.001), illumination, denoised)

@@ -14,7 +14,8 @@ RADIUS = 10
 TAPS = 2 * RADIUS + 1
 # No image whatever can move by more than this many levels; photographs move by about a tenth of it.
 _WORST_ERROR = 0.5
-_POSITIONS = np.stack(np.meshgrid(*[np.arange(-RADIUS, RADIUS + 1.0)] * 2), axis=-1)
+
+Doubles = NDArray[np.float64]
 
 
 class Separable(NamedTuple):
@@ -24,26 +25,34 @@ class Separable(NamedTuple):
     across: Floats
 
 
-def gaussian_kernel(sigma_x: float, sigma_y: float, angle: float) -> NDArray[np.float64]:
-    cos, sin = np.cos(angle), np.sin(angle)
-    rotation = np.array([[cos, -sin], [sin, cos]])
+@kernel
+def gaussian_kernel(sigma_x: float, sigma_y: float, angle: float) -> Doubles:
+    cos, sin, weights = np.cos(angle), np.sin(angle), np.empty((TAPS, TAPS))
     # A width of zero means no blur along that axis.
-    whitened = _POSITIONS @ rotation / np.maximum([sigma_x, sigma_y], 1e-3)
-    weights: NDArray[np.float64] = np.exp(-0.5 * (whitened**2).sum(-1))
+    per_x, per_y = 1 / max(sigma_x, 1e-3), 1 / max(sigma_y, 1e-3)
+    for y in range(-RADIUS, RADIUS + 1):
+        for x in range(-RADIUS, RADIUS + 1):
+            along, across = (x * cos + y * sin) * per_x, (y * cos - x * sin) * per_y
+            weights[y + RADIUS, x + RADIUS] = np.exp(-0.5 * (along**2 + across**2))
     return weights / float(weights.sum())
 
 
 @lru_cache(maxsize=64)
 def separate(sigma_x: float, sigma_y: float, angle: float, gain: float) -> Separable:
     """The fewest singular terms that stand for gain times the kernel. Flat regions stay exact."""
-    exact = gain * gaussian_kernel(sigma_x, sigma_y, angle)
-    left, strengths, right = np.linalg.svd(exact)
+    exact = gain * gaussian_kernel(float(sigma_x), float(sigma_y), float(angle))
+    return Separable(*_fewest_terms(exact, *np.linalg.svd(exact)))
+
+
+@kernel
+def _fewest_terms(exact: Doubles, left: Doubles, strengths: Doubles, right: Doubles) -> tuple[Floats, Floats]:
+    down, total = left.T * strengths[:, None], np.zeros_like(exact)
     for rank in range(1, TAPS + 1):
-        down, across = left.T[:rank] * strengths[:rank, None], right[:rank]
-        down = down * gain / (down.T @ across).sum()
-        if np.abs(down.T @ across - exact).sum() * 255 / 2 <= _WORST_ERROR:
+        total += np.outer(down[rank - 1], right[rank - 1])
+        correction = exact.sum() / total.sum()
+        if np.abs(correction * total - exact).sum() * 255 / 2 <= _WORST_ERROR:
             break
-    return Separable(np.ascontiguousarray(down, np.float32), np.ascontiguousarray(across, np.float32))
+    return np.ascontiguousarray(correction * down[:rank]).astype(np.float32), right[:rank].astype(np.float32)
 
 
 def reflect_border(frame: Pixels) -> Pixels:
@@ -67,6 +76,7 @@ def blur(padded: Pixels, top: int, bottom: int, down: Floats, across: Floats) ->
     total = np.empty(_SPAN, np.float32)
     for start in range(0, size, _PIECE):
         count = min(_PIECE, size - start)
+        rounded = -(-count // 64) * 64  # up to whole vectors
         for y in range(bottom - top + 2 * RADIUS):
             source, target = padded[top + y, start:], window[y * _SPAN :]
             for i in range(count + 6 * RADIUS):
@@ -75,8 +85,8 @@ def blur(padded: Pixels, top: int, bottom: int, down: Floats, across: Floats) ->
             rows = window[y * _SPAN :]
             total[:] = 0
             for term in range(len(down)):
-                _filter_down(rows, down[term], columns)
-                _filter_across(columns, across[term], total)
+                _filter_down(rows, down[term], columns[: rounded + 64])
+                _filter_across(columns, across[term], total[:rounded])
             target = blurred[y, start:]
             for i in range(count):
                 target[i] = total[i]
@@ -85,7 +95,7 @@ def blur(padded: Pixels, top: int, bottom: int, down: Floats, across: Floats) ->
 
 @kernel
 def _filter_down(rows: Floats, weights: Floats, out: Floats) -> None:
-    for i in range(_SPAN):
+    for i in range(len(out)):
         value = np.float32(0)
         for tap in range(TAPS):
             value += weights[tap] * rows[i + tap * _SPAN]
@@ -94,7 +104,7 @@ def _filter_down(rows: Floats, weights: Floats, out: Floats) -> None:
 
 @kernel
 def _filter_across(row: Floats, weights: Floats, total: Floats) -> None:
-    for i in range(_PIECE):
+    for i in range(len(total)):
         value = total[i]
         for tap in range(TAPS):
             value += weights[tap] * row[i + 3 * tap]

@@ -1,17 +1,35 @@
 """The post-norm transformer blocks that the segmenter and every tracker share. All are batch-first."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+from reference_impl.sampling import Shapes
 
 
 def xavier(module: nn.Module) -> None:
     for parameter in module.parameters():
         if parameter.dim() > 1:
             nn.init.xavier_uniform_(parameter)
+
+
+def recomputed(layer: Callable[..., Tensor], *inputs: Any, when: bool) -> Tensor:
+    """The layer's result. To save memory, its activations may be computed again in the backward pass."""
+    return checkpoint(layer, *inputs, use_reentrant=False) if when and torch.is_grad_enabled() else layer(*inputs)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None = None) -> Tensor:
+    """On a CPU, the fused kernel is several times slower in bfloat16 than in float32 for heads this narrow."""
+    if q.device.type != "cpu":
+        return F.scaled_dot_product_attention(q, k, v, allowed)
+    with torch.autocast("cpu", enabled=False):
+        return F.scaled_dot_product_attention(q.float(), k.float(), v.float(), allowed)
 
 
 class Attention(nn.Module):
@@ -33,7 +51,7 @@ class Attention(nn.Module):
                 (query, key, value), self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3), strict=True
             )
         )
-        mixed = F.scaled_dot_product_attention(q, k, v, None if allowed is None else allowed[:, None])
+        mixed = attend(q, k, v, None if allowed is None else allowed[:, None])
         result: Tensor = self.out_proj(mixed.transpose(1, 2).flatten(2))
         return result
 
@@ -134,3 +152,9 @@ def tokens(features: Tensor) -> Tensor:
 
 def feature_map(sequence: Tensor, height: int, width: int) -> Tensor:
     return torch.unflatten(sequence, 1, (height, width)).permute(0, 3, 1, 2)
+
+
+def feature_maps(sequence: Tensor, shapes: Shapes) -> list[Tensor]:
+    """The maps that lie end to end in a sequence."""
+    parts = sequence.split([height * width for height, width in shapes], dim=1)
+    return [feature_map(part, *shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -33,22 +33,22 @@ class DeformableAttention(nn.Module):
         """Queries and values are maps laid end to end. Each query looks around its own cell's centre."""
         layout = (self.heads, len(shapes), POINTS)
         # Offsets are a few pixels, which half precision holds; they are added to the centres in full precision.
-        offsets = self.sampling_offsets(query).unflatten(-1, (*layout, 2))
+        positions = self.sampling_offsets(query).float() + _centres(query_shapes, shapes, self.heads, query.device)
         logits = self.attention_weights(query).unflatten(-1, (self.heads, -1))
-        weights = logits.float().softmax(-1)
+        weights = logits.movedim(-1, 0).float().softmax(0).movedim(0, -1)  # along so short a last axis it is scalar
         samples = weighted_samples(
             self.value_proj(value).unflatten(-1, (self.heads, -1)),
             shapes,
-            _centres(query_shapes, shapes, query.device) + offsets,
+            positions.unflatten(-1, (*layout, 2)),
             weights.unflatten(-1, layout[1:]),
         )
         result: Tensor = self.output_proj(samples.flatten(2))
         return result
 
 
-@lru_cache(maxsize=64)
-def _centres(query_shapes: Shapes, shapes: Shapes, device: torch.device) -> Tensor:
-    """Where each query's cell centre falls in each value map, in that map's pixels."""
+@lru_cache(maxsize=16)
+def _centres(query_shapes: Shapes, shapes: Shapes, heads: int, device: torch.device) -> Tensor:
+    """Where each query's cell centre falls in each value map, in that map's pixels, for every head and point."""
     fractions = torch.cat(
         [
             torch.cartesian_prod((torch.arange(height) + 0.5) / height, (torch.arange(width) + 0.5) / width)
@@ -56,4 +56,4 @@ def _centres(query_shapes: Shapes, shapes: Shapes, device: torch.device) -> Tens
         ]
     )
     centres = (fractions[:, None] * torch.tensor(shapes) - 0.5).flip(-1)
-    return centres[:, None, :, None].to(device)
+    return centres[:, None, :, None].expand(-1, heads, -1, POINTS, -1).flatten(1).to(device)

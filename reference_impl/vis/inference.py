@@ -12,6 +12,7 @@ from pycocotools import mask as rle
 from torch import Tensor
 from torch.nn import functional as F
 
+from reference_impl.jit import kernel
 from reference_impl.vis.minvis import MinVis
 
 Frame = NDArray[np.uint8]
@@ -74,11 +75,16 @@ def find_tracks(
             # Transposed, since run lengths go down the columns.
             logits = torch.einsum("kc,chw->kwh", embedding, feature.float())
             if model.rescores_by_mask:
-                at_input = _resize(logits, shape, shape)
+                down, across = (
+                    _resizer(coarse, side, side, device) for coarse, side in zip(feature.shape[1:], shape, strict=True)
+                )
+                at_input = across.T @ logits @ down
                 confidence += (at_input.sigmoid() * (at_input > 0)).sum((1, 2))
                 area += (at_input > 0).sum((1, 2))
-            binary = (_resize(logits, shape, size) > 0).view(torch.uint8).cpu().numpy()
-        masks.append([mask["counts"].decode() for mask in rle.encode(binary.T)])
+            columns = (_resizer(logits.shape[1], shape[1], size[1], device).T @ logits).cpu().numpy()
+        taps = _taps(logits.shape[2], shape[0], size[0])
+        runs = [{"size": size, "counts": _positive_runs(track, *taps)} for track in columns]
+        masks.append([mask["counts"].decode() for mask in rle.frPyObjects(runs, *size)])
     quality = confidence / (area + 1e-6) if model.rescores_by_mask else torch.ones_like(area)
     return [
         Found(pair % scores.shape[1], score * float(quality[track]), [frame[track] for frame in masks])
@@ -86,14 +92,37 @@ def find_tracks(
     ]
 
 
-def _resize(logits: Tensor, shape: tuple[int, ...], size: tuple[int, ...]) -> Tensor:
-    down = _resizer(logits.shape[2], shape[0], size[0], logits.device)
-    across = _resizer(logits.shape[1], shape[1], size[1], logits.device)
-    return across.T @ logits @ down
-
-
 @lru_cache(maxsize=16)
 def _resizer(coarse: int, content: int, final: int, device: torch.device) -> Tensor:
     """One axis of: enlarge four times, crop the padding, resize. All three are linear, so one matrix does them."""
     padded = F.interpolate(torch.eye(coarse, device=device)[None], 4 * coarse, mode="linear")
     return F.interpolate(padded[..., :content], final, mode="linear")[0]
+
+
+@lru_cache(maxsize=16)
+def _taps(coarse: int, content: int, final: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """For each final pixel, the weights and places of the coarse values that it blends: three at most."""
+    weights, places = _resizer(coarse, content, final, torch.device("cpu")).T.topk(3)
+    return weights.numpy(), places.numpy()
+
+
+@kernel
+def _positive_runs(
+    columns: NDArray[np.float32], weights: NDArray[np.float32], places: NDArray[np.int64]
+) -> NDArray[np.uint32]:
+    """The run lengths of where the columns are positive once enlarged. The mask itself is never drawn."""
+    runs, inside, length = [], False, 0
+    for column in columns:
+        if not inside and column.max() <= 0:
+            length += len(weights)
+            continue
+        for row in range(len(weights)):
+            value = np.float32(0)
+            for tap in range(3):
+                value += weights[row, tap] * column[places[row, tap]]
+            if (value > 0) != inside:
+                runs.append(length)
+                inside, length = not inside, 0
+            length += 1
+    runs.append(length)
+    return np.array(runs, np.uint32)

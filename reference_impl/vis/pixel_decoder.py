@@ -5,10 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 
 from reference_impl.sampling import Shapes
-from reference_impl.vis.blocks import feature_map, sine_positions, tokens, xavier
+from reference_impl.vis.blocks import feature_maps, recomputed, sine_positions, tokens, xavier
 from reference_impl.vis.config import Architecture
 from reference_impl.vis.deformable import DeformableAttention
 
@@ -53,18 +52,20 @@ class _Encoder(nn.Module):
             ]
         )
         for layer in self.encoder["layers"].children():
-            if self.recompute and torch.is_grad_enabled():
-                x = checkpoint(layer, x, position, shapes, use_reentrant=False)
-            else:
-                x = layer(x, position, shapes)
-        parts = x.split([height * width for height, width in shapes], dim=1)
-        return [feature_map(part, *shape) for part, shape in zip(parts, shapes, strict=True)]
+            x = recomputed(layer, x, position, shapes, when=self.recompute)
+        return feature_maps(x, shapes)
+
+
+class _GroupNorm(nn.GroupNorm):
+    def forward(self, input: Tensor) -> Tensor:
+        """In float32, as autocast has it on a GPU. On a CPU that is three times as fast as bfloat16."""
+        return super().forward(input.float()).to(input.dtype)
 
 
 class _NormedConv(nn.Conv2d):
     def __init__(self, inputs: int, size: Architecture, kernel: int) -> None:
         super().__init__(inputs, size.width, kernel, padding=kernel // 2, bias=False)
-        self.norm = nn.GroupNorm(size.norm_groups, size.width)
+        self.norm = _GroupNorm(size.norm_groups, size.width)
 
     def forward(self, input: Tensor) -> Tensor:
         result: Tensor = self.norm(super().forward(input))
@@ -76,7 +77,7 @@ class PixelDecoder(nn.Module):
         super().__init__()
         projections = [nn.Conv2d(inputs, size.width, 1) for inputs in channels[:0:-1]]
         self.input_proj = nn.ModuleList(
-            nn.Sequential(conv, nn.GroupNorm(size.norm_groups, size.width)) for conv in projections
+            nn.Sequential(conv, _GroupNorm(size.norm_groups, size.width)) for conv in projections
         )
         self.transformer = _Encoder(size, layers)
         self.adapter_1, self.layer_1 = _NormedConv(channels[0], size, 1), _NormedConv(size.width, size, 3)

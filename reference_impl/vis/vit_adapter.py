@@ -6,11 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 from transformers import Dinov2Config, Dinov2Model
 
 from reference_impl.sampling import Shapes
-from reference_impl.vis.blocks import feature_map, tokens
+from reference_impl.vis.blocks import feature_map, feature_maps, recomputed, tokens
 from reference_impl.vis.deformable import DeformableAttention
 
 PATCH = 16
@@ -57,11 +56,6 @@ class _SpatialPrior(nn.Module):
         return [self.fc1(c1), self.fc2(c2), self.fc3(c3), self.fc4(self.conv4(c3))]
 
 
-def _split(c: Tensor, shapes: Shapes) -> list[Tensor]:
-    parts = c.split([height * width for height, width in shapes], dim=1)
-    return [feature_map(part, *shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
 class _ConvFeedForward(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -70,7 +64,7 @@ class _ConvFeedForward(nn.Module):
         self.dwconv = nn.ModuleDict({"dwconv": nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden)})
 
     def forward(self, c: Tensor, shapes: Shapes) -> Tensor:
-        mixed = [tokens(self.dwconv["dwconv"](level)) for level in _split(self.fc1(c), shapes)]
+        mixed = [tokens(self.dwconv["dwconv"](level)) for level in feature_maps(self.fc1(c), shapes)]
         result: Tensor = self.fc2(F.gelu(torch.cat(mixed, dim=1)))
         return result
 
@@ -136,11 +130,8 @@ class VitAdapter(nn.Module):
         for interaction, patches in zip(self.interactions, taps, strict=True):
             assert isinstance(interaction, _Interaction)
             for extractor in (interaction.extractor, *interaction.extra_extractors):
-                if self.recompute and torch.is_grad_enabled():
-                    c = checkpoint(extractor, c, shapes, patches, use_reentrant=False)
-                else:
-                    c = extractor(c, shapes, patches)
-        c2, c3, c4 = _split(c, shapes)
+                c = recomputed(extractor, c, shapes, patches, when=self.recompute)
+        c2, c3, c4 = feature_maps(c, shapes)
         maps, norms = (c1 + self.up(c2), c2, c3, c4), (self.norm1, self.norm2, self.norm3, self.norm4)
         return [
             norm(level + F.interpolate(feature_map(patches, *shapes[1]), level.shape[2:], mode="bilinear"))

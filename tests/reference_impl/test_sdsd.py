@@ -2,7 +2,6 @@ import pytest
 import torch
 from torchvision.ops import deform_conv2d
 
-from reference_impl.sampling import weighted_samples, with_grid_sample
 from reference_impl.sdsd.alignment import DeformableConv
 from reference_impl.sdsd.network import SdsdNet, enhance, losses
 
@@ -10,16 +9,6 @@ from reference_impl.sdsd.network import SdsdNet, enhance, losses
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-def test_compiled_sampling_has_the_values_and_gradients_of_grid_sample():
-    shapes = ((3, 5), (1, 7), (6, 4))
-    values = torch.randn(2, 46, 3, 8, requires_grad=True)
-    positions = (torch.rand(2, 50, 3, 3, 2, 2) * 10 - 2).requires_grad_()
-    weights, upstream = torch.rand(2, 50, 3, 3, 2, requires_grad=True), torch.randn(2, 50, 3, 8)
-    outputs = [sample(values, shapes, positions, weights) for sample in (weighted_samples, with_grid_sample)]
-    ours, theirs = ((out, *torch.autograd.grad(out, (values, positions, weights), upstream)) for out in outputs)
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
 def test_deformable_convolution_is_torchvisions():

@@ -15,6 +15,7 @@ from reference_impl.vis.config import Architecture
 from reference_impl.vis.genvis import GenVis
 from reference_impl.vis.losses import Targets
 from reference_impl.vis.minvis import Clips, MinVis
+from reference_impl.vis.swin import Swin
 from tests.support.trees import picture
 
 SIZE = Architecture("swin-nano", 64, 4, 32, 2, 48, 4, 80, 7, points=20_000, video_queries=5, object_encoder_layers=1)
@@ -129,3 +130,17 @@ def test_tracks_are_those_of_resizing_twice_and_rescoring(monkeypatch, kept):
         assert track.score == pytest.approx(
             (scores[query, label] * at_input[query][at_input[query] > 0].sigmoid().mean()).item(), rel=1e-3
         )
+
+
+@pytest.mark.parametrize("size", [(32, 32), (64, 96), (72, 44)])
+def test_our_swin_pass_has_the_maps_and_gradients_of_transformers(size):
+    torch.manual_seed(0)
+    swin, images = Swin("swin-tiny", recompute=False).double(), torch.randn(2, 3, *size).double()
+    for name, parameter in swin.named_parameters():
+        if "bias" in name:  # they start at zero, where padding before or after the projection would be the same
+            torch.nn.init.normal_(parameter, std=0.5)
+    ours, theirs = (
+        (maps, torch.autograd.grad(sum(own.sin().sum() for own in maps), list(swin.parameters())))
+        for maps in (swin(images), list(swin.trunk(images).feature_maps))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)

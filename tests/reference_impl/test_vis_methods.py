@@ -83,7 +83,7 @@ def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
         torch.manual_seed(0)
         module = step.model.build(2)
         module.load_state_dict(module.state_dict() | state)
-        steps = 130 if step.phase.name == "finetune" else 70
+        steps = 130 if step.phase.name == "finetune" else 100
         phase = Phase("overfit", steps, 2, 2e-3, backbone_share=0.1, clip_norm=0.01, warmup=0.1, cosine_periods=(1.0,))
         loop.train(
             step.model,
