@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -29,15 +30,18 @@ _WINDOW = 5
 _CROPS_A_SIDE = 4
 
 
-def _patches(dark: Clip, side: int) -> Clip:
+@lru_cache(maxsize=64)
+def _starts(length: int, side: int) -> tuple[int, ...]:
+    return tuple(np.linspace(0, length - side, min(_CROPS_A_SIDE, -(-length // side))).astype(int).tolist())
+
+
+def _patches(dark: Clip, side: int) -> list[Clip]:
     """Up to 16 patches spread over the frame, at native resolution, since resizing would change the noise."""
     short = [(0, max(0, side - length)) for length in dark.shape[1:3]]
     if min(dark.shape[1:3]) < side:
         dark = np.pad(dark, [(0, 0), *short, (0, 0)], mode="symmetric")
-    tops, lefts = (
-        np.linspace(0, length - side, min(_CROPS_A_SIDE, -(-length // side))).astype(int) for length in dark.shape[1:3]
-    )
-    return np.stack([dark[:, top : top + side, left : left + side] for top in tops for left in lefts])
+    tops, lefts = (_starts(length, side) for length in dark.shape[1:3])
+    return [dark[:, top : top + side, left : left + side] for top in tops for left in lefts]
 
 
 class _VdpSample(NamedTuple):
@@ -76,7 +80,7 @@ class VdpNet(Struct, frozen=True):
     def sample(self, clean: Clip, rng: np.random.Generator) -> _VdpSample:
         """Of a crop larger than the network's patch, the most detailed part: blur does not show in a flat one."""
         patches = _patches(clean, self.patch)
-        detail = np.abs(np.diff(patches[:, 0, ::4, ::4, 1].astype(np.int16))).mean((1, 2))
+        detail = np.abs(np.diff(np.array([patch[0, ::4, ::4, 1] for patch in patches], np.int16))).mean((1, 2))
         return self._darkened(patches[detail.argmax()], rng)
 
     def _darkened(self, clean: Clip, rng: np.random.Generator) -> _VdpSample:
@@ -93,7 +97,7 @@ class VdpNet(Struct, frozen=True):
 
     def _labels(self, module: Module, window: Clip) -> tuple[Labels, Labels]:
         """Averaged over the patches of the window."""
-        predicted = module(unit_images(_patches(window, self.patch), module))
+        predicted = module(unit_images(np.stack(_patches(window, self.patch)), module))
         of_clip, of_frames = (labels.detach().double().mean(0).cpu().numpy() for labels in predicted)
         return of_clip, of_frames[:, [1, 0, 2]] * [1, 1, -0.5] if self.released_labels else of_frames
 
@@ -145,7 +149,7 @@ class Den(Struct, frozen=True):
 
     def _labels(self, module: Module, frame: Frame) -> Labels:
         """Averaged over the patches of the frame."""
-        predicted = module(unit_images(_patches(frame[None], self.patch)[:, 0], module))[0]
+        predicted = module(unit_images(np.concatenate(_patches(frame[None], self.patch)), module))[0]
         labels: Labels = predicted.detach().clamp(0, 1).double().mean(0).cpu().numpy()
         return labels
 

@@ -112,8 +112,8 @@ def enhancer(name: str, scale: ScaleName) -> Recipe[Enhancer]:
     return result
 
 
-def vis_model(name: str, scale: ScaleName) -> Recipe[VisModel]:
-    result: Recipe[VisModel] = _load(f"{scale}-scale VIS model", vis_models(scale), name)(name, scale)
+def vis_model(name: str, scale: ScaleName, head_layers: int | None = None) -> Recipe[VisModel]:
+    result: Recipe[VisModel] = _load(f"{scale}-scale VIS model", vis_models(scale), name)(name, scale, head_layers)
     return result
 
 

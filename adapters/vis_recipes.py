@@ -91,10 +91,12 @@ def _published_phases(method: str, backbone: str) -> dict[str, Phase]:
     return {phase.name: phase for phase in phases}
 
 
-def recipe(name: str, scale: ScaleName) -> Recipe[VisModel]:
+def recipe(name: str, scale: ScaleName, head_layers: int | None = None) -> Recipe[VisModel]:
     method, backbone, elvis = split_vis_name(name)
     segmenter = Mask2FormerVis("minvis", *BACKBONES[backbone])
     own = replace(segmenter, elvis=elvis)
+    if elvis and head_layers:
+        own = replace(own, size=replace(own.size, enhancer_layers=head_layers))
     models = {"start": segmenter}
     if method == "genvis":
         # VITA's part: video queries learnt on the frozen clean segmenter, which thus stays every row's start.

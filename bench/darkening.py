@@ -18,7 +18,8 @@ from bench.banks import FORMAT, ProfileFile, default_bank, parse_profiles, read_
 from bench.data.selection import spread
 from bench.files import StrPath, blaming
 from bench.measuring import Frames, adapted, measured
-from bench.media.footage import Footage, save_frames, scenes_under
+from bench.media.finding import scenes_under
+from bench.media.footage import Footage, save_frames
 from bench.seeds import rng_for
 
 _MOST_MEASURED = 64  # sources

@@ -11,7 +11,8 @@ from bench.data import box_sets, coco, lmot, pairs, real_lol_blur, youtube_vis
 from bench.data.catalogue import DATA_SETS, DataSet
 from bench.data.layout import NoImages
 from bench.data.selection import spread
-from bench.media.footage import Footage, scenes_under, thumbnail
+from bench.media.finding import scenes_under, thumbnail
+from bench.media.footage import Footage
 from bench.pipeline.checks import checked_footage, checked_pairs, checked_photos, checked_videos
 from bench.pipeline.dark_data import read_pair_set
 from bench.pipeline.labelled_data import read_vis_set

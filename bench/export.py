@@ -5,7 +5,7 @@ from typing import Any
 
 from adapters.errors import unknown
 from bench.files import refuse_overwrite, whole
-from bench.pipeline import exchange, profiles
+from bench.pipeline import darkened, exchange
 from bench.pipeline.box_data import box_data
 from bench.pipeline.dark_data import pair_data, real_dark_test
 from bench.pipeline.labelled_data import vis_data
@@ -30,7 +30,7 @@ def export(setup: Setup, table: str, output: Path) -> dict[str, Any]:
             name = pairs.name
         else:
             test = (
-                profiles.frozen_dark(setup, vis_data(setup).test, side)
+                darkened.frozen_dark(setup, vis_data(setup).test, side)
                 if table == "table1"
                 else real_dark_test(setup).dark
             )

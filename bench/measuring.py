@@ -18,7 +18,11 @@ CLEAN_SCENES, _CLEAN_FRAMES = 64, 6
 
 
 def _read(source: Frames, indices: Sequence[int]) -> list[Frame]:
-    return list(source.chosen(indices) if isinstance(source, Footage) else source[list(indices)])
+    if not isinstance(source, Footage):
+        return list(source[list(indices)])
+    if source.is_video:
+        return list(source.chosen(indices))
+    return list(in_parallel(lambda index: next(source.chosen([index])), indices))
 
 
 def _length(source: Frames) -> int:

@@ -12,7 +12,8 @@ from bench.darkening import Chooser, check_seed, chooser
 from bench.data.mirror import copy_the_rest, without_masks
 from bench.files import blaming, pretty_json, refuse_overwrite, whole, write_bytes
 from bench.media import images, video
-from bench.media.footage import Footage, footage_under
+from bench.media.finding import footage_under
+from bench.media.footage import Footage
 from bench.seeds import derive
 
 

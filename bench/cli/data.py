@@ -12,6 +12,8 @@ app = App(name="data", help="Check a data folder, export a test set, or build LM
 
 Data = Annotated[Path | None, Parameter(help="A folder of data sets (or BENCH_DATA).")]
 
+_NO_OVERLAP = "No test scene looks like a training scene."
+
 
 @app.command
 def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -> int:
@@ -38,16 +40,7 @@ def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -
         notes = [
             f"Overlap: {own['test']} looks like {own['train']} ({own['similarity']})." for own in report["overlaps"]
         ]
-        print_grids(
-            [
-                Grid(
-                    "Data sets",
-                    ["set", "status", "details"],
-                    rows,
-                    notes or ["No test scene looks like a training scene."],
-                )
-            ]
-        )
+        print_grids([Grid("Data sets", ["set", "status", "details"], rows, notes or [_NO_OVERLAP])])
     return 2 * any(own["status"] == "broken" for own in report["sets"])
 
 

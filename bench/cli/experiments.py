@@ -29,15 +29,16 @@ _DEFAULT_RUN = Run()
 def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, training: Training, output: Output) -> int:
     from bench import processes
     from bench.experiments import api
+    from bench.experiments.request import Request, dry_run
     from bench.reports import tables
     from bench.reports.boards import by_comparison
     from bench.reports.grids import Grid, print_grids
 
     options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
-    request = api.Request(names, synthesizers, how.seeds, options)
+    request = Request(names, synthesizers, how.seeds, options)
     document: Any
     if how.dry_run:
-        document, status = api.dry_run(request), 0
+        document, status = dry_run(request), 0
         states = {None: "", True: "cached", False: "to do"}
         lines = [[own["stage"], states[own["cached"]], own["label"], " ".join(own["needs"])] for own in document]
         grids = [Grid("Stages", ["stage", "state", "what", "needs"], lines)]

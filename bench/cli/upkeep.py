@@ -32,14 +32,14 @@ def check(
         update: Accept today's values, and measure their spread.
         markdown: Add the table of differences to the end of this file.
     """
-    from bench.guard import regression
+    from bench.guard import regression, suite
     from bench.reports.grids import print_grids, to_markdown
 
-    for part in set(only) - set(regression.PARTS):
-        raise unknown("part", part, regression.PARTS)
+    for part in set(only) - set(suite.PARTS):
+        raise unknown("part", part, suite.PARTS)
     if markdown is not None and markdown.suffix.lower() == ".json":
         raise InputError(f"{markdown}: --markdown takes a Markdown file.")
-    file, found = regression.check(results, baseline, list(dict.fromkeys(only)) or regression.PARTS, update=update)
+    file, found = regression.check(results, baseline, list(dict.fromkeys(only)) or suite.PARTS, update=update)
     grid, failed = regression.difference_grid(found), not update and any(own.fails for own in found)
     if update:
         grid = grid._replace(title=f"Updated {file}")

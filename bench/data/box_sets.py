@@ -1,72 +1,23 @@
-"""Images with boxes in COCO's format: NOD as downloaded, COCO itself, and the user's own sets."""
+"""Reading sets in COCO's format: NOD as downloaded, COCO itself, and the user's own."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from adapters.errors import InputError
 from bench.data.layout import NoImages
+from bench.data.photos import Photo, Photos
 from bench.data.types import Splits
 from bench.files import some, walk
-from bench.media.footage import Footage
-from bench.media.images import Size, images_in, with_short_side
-from bench.scoring import boxes, coco_json
-from bench.scoring.coco_json import Category, Id
+from bench.media.images import images_in
+from bench.scoring import boxes
+from bench.scoring.coco_json import Category
 
 NOD_SETS = {"nod-sony": "nod_sony_rx100m7", "nod-nikon": "nod_nikon750", "nod-combined": "nod_sony_nikon"}
-
-
-class Photo(NamedTuple):
-    name: str  # its file_name
-    file: Path | None  # None until the images are looked for
-    id: Id
-    size: Size
-    boxes: NDArray[np.float64]  # (objects, 4): left, top, width and height, in full-size pixels
-    labels: NDArray[np.int64]  # places among the categories
-    areas: NDArray[np.float64]
-    crowd: NDArray[np.bool_]
-    extreme: NDArray[np.bool_] | None  # where the annotations say
-
-    @staticmethod
-    def unlabelled(name: str, file: Path | None, number: int, size: Size) -> "Photo":
-        return Photo(
-            name, file, number, size, np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool), None
-        )
-
-    def footage(self, side: int | None = None) -> Footage:
-        """At a short side of `side`, decoded no larger than that needs."""
-        assert self.file is not None
-        return Footage(self.name, (self.file,), with_short_side(self.size, side) if side else None, annotated=self.size)
-
-
-class Photos(NamedTuple):
-    photos: list[Photo]
-    categories: list[Category]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(category.name or str(category.id) for category in self.categories)
-
-    def truth_json(self, *, labelled: bool = True) -> bytes:
-        images = [
-            {"id": own.id, "file_name": own.name, "height": own.size[0], "width": own.size[1]} for own in self.photos
-        ]
-        annotations = [
-            {"image_id": own.id, "category_id": self.categories[own.labels[k]].id, "bbox": own.boxes[k].tolist()}
-            | {"area": float(own.areas[k]), "iscrowd": int(own.crowd[k])}
-            | ({} if own.extreme is None else {"isextreme": bool(own.extreme[k])})
-            for own in self.photos
-            for k in range(len(own.boxes) * labelled)
-        ]
-        numbered = [entry | {"id": number} for number, entry in enumerate(annotations, start=1)]
-        return msgspec.json.encode({"images": images, "categories": self.categories, "annotations": numbered})
 
 
 def read_annotations(file: Path) -> Photos:
@@ -175,17 +126,3 @@ def read_set(root: Path, nod: str | None = None, *, validation: bool = False) ->
     if train and test and (both := {own.file for own in train.photos} & {own.file for own in test.photos}):
         raise InputError(f"{root}: these images are both trained and tested on: {some(sorted(map(str, both)))}.")
     return Splits(train, test)
-
-
-def result_entries(
-    photo: Photo, categories: Sequence[Category], found: Sequence[NDArray[np.generic]], seen: Size
-) -> list[coco_json.FoundBox]:
-    """Boxes found at the size `seen`, in full-size pixels and with their file's name."""
-    corners = np.clip(
-        found[0].astype(float) * (np.divide(photo.size, seen)[::-1].tolist() * 2), 0, photo.size[::-1] * 2
-    )
-    sides = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2).tolist()
-    return [
-        coco_json.FoundBox(photo.id, categories[label].id, score, coco_json.Box(*box), photo.name)
-        for box, score, label in zip(sides, found[1].tolist(), found[2].tolist(), strict=True)
-    ]

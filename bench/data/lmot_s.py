@@ -51,27 +51,17 @@ def _label_clip(
         for folder, frame in zip(folders, (dark, bright), strict=True):
             write_image(folder / f"{index + 1:06d}.png", frame)
         own = boxes[index + 1]
-        corners = np.array([[box.left, box.top, box.left + box.width, box.top + box.height] for box in own]).reshape(
-            -1, 4
-        )
+        corners = np.reshape([[box.left, box.top, box.left + box.width, box.top + box.height] for box in own], (-1, 4))
         corners = np.clip(corners * factor, 0, size[::-1] * 2)
         inside = np.flatnonzero((corners[:, 2:] - corners[:, :2] >= 1).all(1))
         for slot, mask in zip(inside, segment(bright, corners[inside]) if inside.size else (), strict=True):
-            (left, top), (right, bottom) = (
-                np.floor(corners[slot, :2]).astype(int),
-                np.ceil(corners[slot, 2:]).astype(int),
-            )
+            left, top = np.floor(corners[slot, :2]).astype(int)
+            right, bottom = np.ceil(corners[slot, 2:]).astype(int)
             within = np.zeros_like(mask)
             within[top:bottom, left:right] = mask[top:bottom, left:right]
             tracks[own[slot].track, own[slot].category][place] = masks.encode(within)
-    return _Clip(
-        size,
-        [
-            TrueTrack(number, CATEGORIES[category].id, shapes)
-            for (_, category), shapes in sorted(tracks.items())
-            if any(shapes)
-        ],
-    )
+    seen = [(category, shapes) for (_, category), shapes in sorted(tracks.items()) if any(shapes)]
+    return _Clip(size, [TrueTrack(number, CATEGORIES[category].id, shapes) for category, shapes in seen])
 
 
 def build(root: Path, target: Path, sam: str, clip_frames: int, load_sam: Callable[[], Segment]) -> dict[str, Any]:
@@ -110,22 +100,14 @@ def build(root: Path, target: Path, sam: str, clip_frames: int, load_sam: Callab
     videos, segment = [], None
     for number, (sequence, boxes, frames) in enumerate(track(jobs, "clips", len(jobs)), start=1):
         name = f"{sequence.name}_{frames[0] + 1:06d}"
-        folders, done = (
-            [draft / side / "JPEGImages" / name for side in ("valid", "valid_light")],
-            draft / "done" / f"{name}.json",
-        )
+        folders = [draft / side / "JPEGImages" / name for side in ("valid", "valid_light")]
+        done = draft / "done" / f"{name}.json"
         if not done.exists():
             segment = segment or load_sam()
             write_bytes(done, msgspec.json.encode(_label_clip(sequence, boxes, frames, number, folders, segment)))
         clip = msgspec.json.decode(done.read_bytes(), type=_Clip)
-        videos.append(
-            Labelled(
-                Footage(name, tuple(folders[0] / f"{index + 1:06d}.png" for index in frames)),
-                number,
-                clip.size,
-                clip.tracks,
-            )
-        )
+        files = tuple(folders[0] / f"{index + 1:06d}.png" for index in frames)
+        videos.append(Labelled(Footage(name, files), number, clip.size, clip.tracks))
     tracks = [own for video in videos for own in video.tracks]
     for number, own in enumerate(tracks, start=1):
         own.id = number

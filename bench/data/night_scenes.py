@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.data import camera, scenes
-from bench.data.box_sets import Photo, Photos
+from bench.data.photos import Photo, Photos
 from bench.media.images import resize, write_image
 from bench.scoring.coco_json import Category
 from bench.seeds import rng_for

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from bench.media.footage import Footage, footage_under
+from bench.media.finding import footage_under
+from bench.media.footage import Footage
 
 
 def read_scenes(root: Path) -> list[Footage]:

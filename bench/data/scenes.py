@@ -131,10 +131,8 @@ def still(split: str, rng: np.random.Generator) -> tuple[Frame, NDArray[np.uint8
         (shape._replace(radius=25 + 0.5 * shape.radius) for shape in drawn), key=lambda shape: -shape.radius
     )
     (frame,) = _background(split, rng, 1)
-    owner, outlines = (
-        _paint(frame, shapes, 1),
-        [_outline(shape.label) @ _turn(shape, 1).T + shape.centres[1] for shape in shapes],
-    )
+    owner = _paint(frame, shapes, 1)
+    outlines = [_outline(shape.label) @ _turn(shape, 1).T + shape.centres[1] for shape in shapes]
     corners = np.array([[*outline.min(0), *outline.max(0)] for outline in outlines]) + 0.5
     return frame, owner, corners, np.array([shape.label for shape in shapes])
 

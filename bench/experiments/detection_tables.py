@@ -7,7 +7,7 @@ from adapters import detector_recipes, registry
 from adapters.errors import InputError
 from bench.data.catalogue import missing
 from bench.experiments.types import SYNTHESIZERS, Cells, Figure, Row, Table, cells, no_cells
-from bench.pipeline import detect, profiles
+from bench.pipeline import darkened, detect
 from bench.pipeline.box_data import BoxData, box_data, coco_photos, footage_at
 from bench.pipeline.dark_data import pooled_dark
 from bench.pipeline.setup import Setup
@@ -73,15 +73,8 @@ def _nod(setup: Setup, data: BoxData) -> Table:
         )
     if lit:
         about += " A condition's score ignores the other's objects; a gap is non-extreme less extreme."
-    return Table(
-        "nod",
-        data.name,
-        about,
-        columns,
-        [own for own in (data.train, data.test) if own],
-        rows,
-        _figures(setup, data, models, lit),
-    )
+    sources = [own for own in (data.train, data.test) if own]
+    return Table("nod", data.name, about, columns, sources, rows, _figures(setup, data, models, lit))
 
 
 def _figures(
@@ -121,7 +114,7 @@ def shelf(setup: Setup) -> list[Table]:
         darkening = (
             None
             if row == "clean"
-            else profiles.darkening(replace(setup, seed=0), row, dark, footage_at(test, None), None)
+            else darkened.darkening(replace(setup, seed=0), row, dark, footage_at(test, None), None)
         )
         scores = detect.detection_scores(setup, detect.detections(setup, model, test, darkening), test)
         rows.append(Row(row, [cells(scores, (*_OVERALL, "AR100"))], "data"))

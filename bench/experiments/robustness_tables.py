@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from adapters.errors import InputError
 from bench.experiments import vis_tables
 from bench.experiments.types import SYNTHESIZERS, Cells, Row, Table, cells
-from bench.pipeline import enhance, profiles, vis
+from bench.pipeline import darkened, enhance, vis
 from bench.pipeline.cache import Stage
 from bench.pipeline.dark_data import pooled_dark, real_dark_test
-from bench.pipeline.labelled_data import VisData, vis_data
+from bench.pipeline.labelled_data import scorable_vis_data
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
 from bench.scoring.estimates import Scores, over_seeds
@@ -27,12 +26,6 @@ _SWEEPS: dict[str, tuple[tuple[str, ...], tuple[float, ...], str]] = {
 }
 
 
-def _labelled(setup: Setup) -> VisData:
-    if not (data := vis_data(setup)).labelled:
-        raise InputError(f"{setup.data[data.name]}: its test videos have no labels. Use --validation.")
-    return data
-
-
 def _sweep_scores(setup: Setup, clean: Stage[Scores], dark: dict[str, Stage[Scores]]) -> Stage[Scores]:
     def measure() -> Scores:
         found = {f"AP {level}": own.value["AP"] for level, own in dark.items()}
@@ -45,7 +38,7 @@ def _sweep_scores(setup: Setup, clean: Stage[Scores], dark: dict[str, Stage[Scor
 
 
 def darkness(setup: Setup) -> list[Table]:
-    data, dark, genvis, tables = _labelled(setup), pooled_dark(setup), vis_tables.genvis(setup), []
+    data, dark, genvis, tables = scorable_vis_data(setup), pooled_dark(setup), vis_tables.genvis(setup), []
     bright = vis.trained_vis(setup, genvis, None)
     models: dict[str, tuple[Any, str]] = {
         "clean-trained": (bright, f"{genvis}, fine-tuned without darkening"),
@@ -61,19 +54,13 @@ def darkness(setup: Setup) -> list[Table]:
         tests = {}
         for value in values:
             profile = _MILD | dict.fromkeys(keys, value)
-            tests[f"{axis}={value}"] = profiles.degraded(setup, data.test, f"{axis} {value}", profile)
+            tests[f"{axis}={value}"] = darkened.degraded(setup, data.test, f"{axis} {value}", profile)
         columns = ["AP_mean", "AP_clean", *(f"{kind} {level}" for kind in ("AP", "kept") for level in tests)]
         rows = []
         for name, (model, about) in models.items():
             by_level = {level: vis.vis_scores(setup, model, test) for level, test in tests.items()}
-            rows.append(
-                Row(
-                    name,
-                    [cells(_sweep_scores(setup, vis.vis_scores(setup, model, data.test), by_level), columns)],
-                    model.kind,
-                    about,
-                )
-            )
+            scores = _sweep_scores(setup, vis.vis_scores(setup, model, data.test), by_level)
+            rows.append(Row(name, [cells(scores, columns)], model.kind, about))
         about = (
             f"Test videos of {data.name} under ELVIS's degradation, at 2 stops down with little noise and no blur, "
             f"but for the {axis}, which is {unit}. kept is the percentage of the row's own clean AP, and AP_mean the "
@@ -86,10 +73,10 @@ def darkness(setup: Setup) -> list[Table]:
 
 
 def transfer(setup: Setup) -> list[Table]:
-    data, real, genvis = _labelled(setup), real_dark_test(setup), vis_tables.genvis(setup)
+    data, real, genvis = scorable_vis_data(setup), real_dark_test(setup), vis_tables.genvis(setup)
     # The columns stay the same whatever rows are named, so that all rows are alike.
     tests = {"simulated camera" if real.profiles_from.simulated else "real": real.dark} | {
-        name: profiles.frozen_dark(setup, data.test, setup.scale.test_side, name, real.profiles_from)
+        name: darkened.frozen_dark(setup, data.test, setup.scale.test_side, name, real.profiles_from)
         for name in SYNTHESIZERS
     }
 

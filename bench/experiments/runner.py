@@ -1,21 +1,20 @@
-"""From declared tables to records."""
+"""From planned rows to records."""
 
 import shlex
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from adapters.errors import InputError, unknown
 from adapters.weights import WeightsUnavailable
-from bench import methods, processes
+from bench import processes
+from bench.experiments.planning import Planned, figures_of
 from bench.experiments.records import FORMAT, Record, SeedScore, record_path, write_record
-from bench.experiments.types import Cells, Figure, Row, Table
+from bench.experiments.types import Cells, Row, Table
 from bench.files import whole, write_bytes
 from bench.pipeline.cache import Stage, digest, history_of, stops_the_run
 from bench.pipeline.setup import Setup
@@ -26,62 +25,10 @@ from bench.scoring.estimates import Estimate, number, over_seeds
 # Raise this whenever a change makes new scores unlike old ones.
 PROTOCOL = 2
 
-Declare = Callable[[Setup], list[Table]]
-
-
-class Planned(NamedTuple):
-    """One row, as it was declared for each seed."""
-
-    table: Table
-    position: int
-    seeds: list[int]
-    rows: Sequence[Row]
-
-    @property
-    def parts(self) -> list[Cells]:
-        return [part for row in self.rows for part in row.cells]
-
 
 class Outcome(NamedTuple):
     records: list[Record]
     failures: list[str]
-
-
-def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Planned]:
-    """Declaring a table finds and checks its data, so every bad input shows before any training."""
-    if seeds < 1:
-        raise InputError("--seeds must be at least 1.")
-    numbers = list(range(setup.seed, setup.seed + seeds))
-    planned = [
-        Planned(tables[0], position, numbers, rows)
-        for declare in declarations
-        for tables in zip(*(declare(replace(setup, seed=seed)) for seed in numbers), strict=True)
-        for position, rows in enumerate(zip(*(table.rows for table in tables), strict=True))
-    ]
-    declared = dict.fromkeys(own.rows[0].name for own in planned)
-    if strangers := [name for name in setup.rows if name not in declared]:
-        if guest := methods.guest(strangers[0]):
-            raise InputError(f"{guest.name}: these tables have no row for its role, {guest.role}.")
-        raise unknown("row", strangers[0], [*declared, *methods.guest_names()])
-    return [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
-
-
-def stages_of(rows: Sequence[Planned]) -> list[Stage[Any]]:
-    scores = [stage for row in rows for part in row.parts for stage in (part.scores, part.submission) if stage]
-    return scores + [figure.stage for figure, _ in _figures(rows)]
-
-
-def _figures(rows: Sequence[Planned]) -> list[tuple[Figure, Planned]]:
-    """Those whose rows are all here, each with one of them."""
-    by_table: dict[int, dict[str, Planned]] = {}
-    for planned in rows:
-        by_table.setdefault(id(planned.table), {})[planned.rows[0].name] = planned
-    return [
-        (figure, own[figure.rows[0]])
-        for own in by_table.values()
-        for figure in next(iter(own.values())).table.figures
-        if figure.rows and own.keys() >= set(figure.rows)
-    ]
 
 
 def _measure(part: Cells, missing: dict[str, str]) -> dict[str, Estimate] | str:
@@ -201,7 +148,7 @@ def execute(setup: Setup, rows: Sequence[Planned], out: Path) -> Outcome:
                 _write_submissions(out, record, planned)
             outcome.records.append(record)
             done.append(planned)
-    for figure, planned in _figures(done):
+    for figure, planned in figures_of(done):
         with surviving(f"{planned.table.name}, figure {figure.stage.label}"):
             drawn, record = figure.stage.value, outcome.records[[own is planned for own in done].index(True)]
             if processes.is_main():

@@ -1,81 +1,29 @@
-"""The tables about enhancement, realism and the estimators, and the comparison of synthesizers."""
+"""The tables about realism and the estimators, and the comparison of synthesizers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from adapters import registry
 from bench.experiments import detection_tables, vis_tables
-from bench.experiments.types import RELEASED, SYNTHESIZERS, Cells, Figure, Row, Table, cells
+from bench.experiments.enhancement_tables import FIDELITY, fidelity_cells, row_enhancer
+from bench.experiments.types import SYNTHESIZERS, Cells, Figure, Row, Table, cells
 from bench.media.footage import Footage
-from bench.pipeline import enhance, profiles, realism
+from bench.pipeline import darkened, estimators, realism
 from bench.pipeline.box_data import box_data
 from bench.pipeline.cache import Stage
 from bench.pipeline.dark_data import DarkFootage, PairData, pair_data, real_dark_test, side_of, unpaired_dark
+from bench.pipeline.darkened import Darkening
 from bench.pipeline.labelled_data import footage_of, vis_data
-from bench.pipeline.profiles import Darkening
 from bench.pipeline.setup import Setup
-from bench.pipeline.training import Trained, imported
 from bench.reports import realism_figures
-from bench.scoring.enhancement import Matching
 
-_CONTROLS = {"clean": "trained without darkening", "real-pairs": "trained on the real dark and bright pairs"}
 _ABLATION = {
     "vdpnet-plain": "neither the cosine loss nor fusion",
     "vdpnet-angular": "the cosine loss alone",
     "vdpnet": "both",
 }
 _FLOOR = "the floor: the dark scenes that the profiles come from"
-_FIDELITY = ("PSNR", "SSIM", "LPIPS")
 _REALISM = ("KLD", "noise_KLD", "FID", "FD_DINOv2", "samples")
-
-
-def _enhancer(setup: Setup, data: PairData, row: str) -> Trained[Any]:
-    darkening = None if row in _CONTROLS else profiles.pair_darkening(setup, data, row)
-    return enhance.trained_enhancer(setup, data.train, darkening, real=row == "real-pairs")
-
-
-def _fidelity(setup: Setup, data: PairData, model: Trained[Any], matching: Matching | None = None) -> list[Cells]:
-    outputs, truth = enhance.enhanced(setup, model, side_of(data.test, "dark")), side_of(data.test, "bright")
-    parts = _FIDELITY[:2], _FIDELITY[2:]  # LPIPS apart, since its weights may be missing
-    return [cells(enhance.enhancement_scores(setup, outputs, truth, names, matching), names) for names in parts]
-
-
-def _about_pairs(data: PairData) -> str:
-    if data.simulated:
-        return "Stand-in for SDSD and DID: pairs from a simulated camera."
-    if data.name == "lol":
-        return "Stand-in for SDSD: LOL's real pairs, each a clip of one repeated frame."
-    return f"Real pairs of {data.name}."
-
-
-def _enhancement_table(setup: Setup, name: str, data: PairData, matching: Matching | None) -> Table:
-    def scored(row: str) -> list[Cells]:
-        return _fidelity(setup, data, _enhancer(setup, data, row), matching)
-
-    rows = [Row(row, scored(row)) for row in setup.synthesizers((*SYNTHESIZERS, *RELEASED))]
-    rows += [Row(row, scored(row), "control", about) for row, about in _CONTROLS.items()]
-    for guest in setup.guests("enhancer"):
-        model = enhance.trained_enhancer(setup, data.train, None, real=True, guest=guest)
-        about = "another enhancer" + ", trained on the real pairs" * guest.trains
-        # The ranked rows differ in their synthesizer alone, so this one stands beside real-pairs.
-        rows.append(
-            Row(guest.name, _fidelity(setup, data, model, matching), "control" if guest.trains else model.kind, about)
-        )
-    if data.name in setup.weights:
-        model = imported(setup, data.name, registry.enhancer(enhance.ENHANCER, "paper").model)
-        rows.append(Row("authors", _fidelity(setup, data, model, matching), "rescored", "a given SDSD-Net checkpoint"))
-    about = f"{_about_pairs(data)} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
-    if matching:
-        about += " Each output is first given its reference's histogram, which flatters it."
-    return Table(name, data.name, about, _FIDELITY, [data.train, data.test], rows)
-
-
-def table5(setup: Setup) -> list[Table]:
-    return [_enhancement_table(setup, "table5", data, None) for data in pair_data(setup)]
-
-
-def table_s3(setup: Setup) -> list[Table]:
-    return [_enhancement_table(setup, "tableS3", data, "histogram") for data in pair_data(setup)]
 
 
 def _realism(
@@ -95,7 +43,7 @@ def table4(setup: Setup) -> list[Table]:
     for dark, real in unpaired_dark(setup):
         rows = []
         for name, about in _ABLATION.items():
-            parts = _realism(setup, real, clean, profiles.darkening(setup, "ours", dark, clean, None, name))
+            parts = _realism(setup, real, clean, darkened.darkening(setup, "ours", dark, clean, None, name))
             rows.append(Row(name, parts, "rescored" if name in setup.weights else "retrained", about))
         floor = _realism(setup, real, dark.footage, None)
         rows.append(Row("real", floor, "control", _FLOOR))
@@ -106,12 +54,12 @@ def table4(setup: Setup) -> list[Table]:
     return tables
 
 
-def estimators(setup: Setup) -> list[Table]:
+def estimator_table(setup: Setup) -> list[Table]:
     data, tables = vis_data(setup), []
     for name in ("vdpnet", "den"):
         columns = registry.estimator(name, setup.scale_name).model.parameters
         own, constant = (
-            cells(profiles.estimator_errors(setup, name, constant=flag), columns) for flag in (False, True)
+            cells(estimators.estimator_errors(setup, name, constant=flag), columns) for flag in (False, True)
         )
         rows = [
             Row(name, [own], "rescored" if name in setup.weights else "retrained"),
@@ -135,13 +83,11 @@ class _Likeness(NamedTuple):
     about: str
 
     def darkening(self, setup: Setup, name: str) -> Darkening:
-        return profiles.darkening(setup, name, self.dark, self.clean, self.side)
+        return darkened.darkening(setup, name, self.dark, self.clean, self.side)
 
     def figures(self, setup: Setup, names: Sequence[str]) -> list[Figure]:
-        own, title = (
-            [self.darkening(setup, name) for name in names],
-            "simulated camera" if self.dark.simulated else "real",
-        )
+        own = [self.darkening(setup, name) for name in names]
+        title = "simulated camera" if self.dark.simulated else "real"
         return [
             Figure(realism_figures.contact_sheet(setup, self.dark.footage, self.clean, own, title), names),
             Figure(realism_figures.statistics(setup, self.real, self.clean, own, title), names),
@@ -190,18 +136,18 @@ def compare(setup: Setup, names: Sequence[str]) -> list[Table]:
             parts.append(cells(vis_tables.synthesizer_scores(setup, name, test), ["AP", "AP50"]))
             parts += [
                 detection_tables.synthesizer_cells(setup, name),
-                *_fidelity(setup, data, _enhancer(setup, data, name)),
+                *fidelity_cells(setup, data, row_enhancer(setup, data, name)),
             ]
             rows.append(Row(name, [*parts, cells(realism.speed(setup, darkening, like.clean), ["frames_per_s"])]))
-        floor = _realism(setup, like.real, like.dark.footage, None) + _fidelity(
-            setup, data, _enhancer(setup, data, "real-pairs")
+        floor = _realism(setup, like.real, like.dark.footage, None) + fidelity_cells(
+            setup, data, row_enhancer(setup, data, "real-pairs")
         )
         rows.append(Row("real-pairs", floor, "control", f"{_FLOOR}, and SDSD-Net trained on real pairs"))
         about = (
             f"Realism: {like.about} AP and AP50: Table 3, on {test.name}. AP_det: nod, on {boxes.name}. "
             f"PSNR, SSIM and LPIPS (VGG-16): Table 5, on {data.name}. Speed: 720p frames on all cores."
         )
-        columns = [*_REALISM, "AP", "AP50", "AP_det", *_FIDELITY, "frames_per_s"]
+        columns = [*_REALISM, "AP", "AP50", "AP_det", *FIDELITY, "frames_per_s"]
         shared = [data.train, data.test, like.real, boxes.test, *vis_tables.real_dark_sources(setup, test)]
         tables.append(Table("compare", data.name, about, columns, shared, rows, like.figures(setup, names)))
     return tables

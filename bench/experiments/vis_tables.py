@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from adapters import registry
-from adapters.errors import InputError
 from adapters.exchange import Given
 from bench.data.types import Videos
 from bench.experiments.types import RELEASED, Cells, Row, Table, cells, no_cells
-from bench.pipeline import enhance, profiles, vis
+from bench.pipeline import darkened, enhance, vis
 from bench.pipeline.cache import Stage
 from bench.pipeline.dark_data import DarkFootage, DarkTest, pooled_dark, real_dark_test
-from bench.pipeline.labelled_data import vis_data
+from bench.pipeline.labelled_data import scorable_vis_data, vis_data
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Trained
@@ -26,7 +25,7 @@ _UNLABELLED = "the test videos have no labels: upload the submission zip, or sco
 
 
 def genvis(setup: Setup) -> str:
-    return f"genvis-{registry.BACKBONES[setup.scale_name].cnn}"
+    return f"genvis-{setup.backbones.cnn}"
 
 
 def named_models(setup: Setup, dark: DarkFootage, *groups: Sequence[str], given: bool = True) -> list[Trained[Any]]:
@@ -56,7 +55,7 @@ def _clean_row(setup: Setup, parts: Sequence[Cells]) -> Row:
 
 def _on_frozen_dark(setup: Setup, model: Trained[Any], columns: Sequence[str]) -> list[Cells]:
     data = vis_data(setup)
-    test = profiles.frozen_dark(setup, data.test, model.test_side or setup.scale.test_side)
+    test = darkened.frozen_dark(setup, data.test, model.test_side or setup.scale.test_side)
     if not data.labelled:
         return [no_cells(columns, _UNLABELLED)._replace(submission=vis.predictions(setup, model, test))]
     on_dark = cells(vis.vis_scores(setup, model, test), columns)
@@ -67,11 +66,11 @@ def _on_frozen_dark(setup: Setup, model: Trained[Any], columns: Sequence[str]) -
 
 def _frozen_dark_sources(setup: Setup) -> list[Stage[Any]]:
     data = vis_data(setup)
-    return [data.train, profiles.frozen_dark(setup, data.test, setup.scale.test_side)]
+    return [data.train, darkened.frozen_dark(setup, data.test, setup.scale.test_side)]
 
 
 def table1(setup: Setup) -> list[Table]:
-    data, dark, (cnn, swin, vit) = vis_data(setup), pooled_dark(setup), registry.BACKBONES[setup.scale_name]
+    data, dark, (cnn, swin, vit) = vis_data(setup), pooled_dark(setup), setup.backbones
     groups = [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}"], [f"minvis-{swin}", f"genvis-{swin}", f"dvis-{vit}"]
     rows = [_model_row(model, _on_frozen_dark(setup, model, _FULL)) for model in named_models(setup, dark, *groups)]
     rows.append(_clean_row(setup, _on_frozen_dark(setup, _clean_trained(setup), _FULL)))
@@ -90,7 +89,7 @@ def real_dark_sources(setup: Setup, test: DarkTest) -> list[Stage[Any]]:
 
 
 def table2(setup: Setup) -> list[Table]:
-    test, (cnn, _, vit) = real_dark_test(setup), registry.BACKBONES[setup.scale_name]
+    test, (cnn, _, vit) = real_dark_test(setup), setup.backbones
 
     def scored(model: Trained[Any]) -> list[Cells]:
         return [cells(vis.vis_scores(setup, model, test.dark), _SHORT)]
@@ -106,10 +105,8 @@ def synthesizer_scores(setup: Setup, name: str, test: DarkTest) -> Stage[Scores]
 
 
 def table3(setup: Setup) -> list[Table]:
-    test, names = (
-        real_dark_test(setup),
-        setup.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED)),
-    )
+    test = real_dark_test(setup)
+    names = setup.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED))
     rows = [Row(name, [cells(synthesizer_scores(setup, name, test), _SHORT)]) for name in names]
     rows.append(_clean_row(setup, [cells(vis.vis_scores(setup, _clean_trained(setup), test.dark), _SHORT)]))
     about = f"{test.about} Every row is {genvis(setup)}."
@@ -149,9 +146,7 @@ def table_s2(setup: Setup) -> list[Table]:
 
 
 def ready(setup: Setup) -> list[Table]:
-    data, dark, base, rows = vis_data(setup), pooled_dark(setup), genvis(setup), []
-    if not data.labelled:
-        raise InputError(f"{setup.data[data.name]}: its test videos have no labels. Use --validation.")
+    data, dark, base, rows = scorable_vis_data(setup), pooled_dark(setup), genvis(setup), []
     for name, entry in registry.READY_MODELS.items():
         model, unfit = vis.ready_vis(setup, name), no_cells(_SHORT, f"COCO's classes are not those of {data.name}")
         rows.append(Row(name, _on_frozen_dark(setup, model, _SHORT) if model else [unfit], "ready", entry.summary))

@@ -18,7 +18,7 @@ from adapters.protocols import BoxSample, Clip, EnhanceSample, Synthesizer
 from bench import methods
 from bench.banks import rounded
 from bench.data import masks
-from bench.data.box_sets import Photo, Photos
+from bench.data.photos import Photo, Photos
 from bench.data.scenes import CLASSES
 from bench.data.types import Labelled, Videos
 from bench.guard.probes import FIXED_BOXES, fixed_clip
@@ -104,7 +104,7 @@ def _synthesizer_checks(name: str, own: Synthesizer) -> Checks:
 def _model_checks(role: str, model: Any) -> Checks:
     import torch
 
-    from bench.pipeline.loop import seed_generators
+    from bench.pipeline.devices import seed_generators
 
     def build() -> Any:
         seed_generators(0)
@@ -183,10 +183,8 @@ def _command_checks(role: str, command: Command) -> Checks:
         with TemporaryDirectory() as scratch:
             clip, folder = fixed_clip().clean, Path(scratch)
             save_frames(folder / "frames", clip)
-            footage, categories = (
-                saved_frames("clip", folder / "frames"),
-                [Category(*own) for own in enumerate(CLASSES, start=1)],
-            )
+            footage = saved_frames("clip", folder / "frames")
+            categories = [Category(*own) for own in enumerate(CLASSES, start=1)]
             (out := folder / "out").mkdir()
             if role == "segmenter":
                 exchange.tracks(

@@ -1,45 +1,19 @@
-"""`bench check`: today's values against a baseline, each with a tolerance that comes from its measured spread."""
+"""`bench check`: today's values against a baseline."""
 
 import math
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Meta, Struct
 
-from adapters import registry
 from adapters.errors import InputError
 from bench.experiments.records import read_records
-from bench.files import blaming, pretty_json, read_document, versioned, write_bytes
-from bench.progress import say
+from bench.files import pretty_json, read_document, write_bytes
+from bench.guard.baselines import FORMAT, Baseline, Expected, baseline_file, read_baseline
+from bench.guard.suite import measure_suite
 from bench.reports.grids import Cell, Grid
 from bench.reports.tables import direction
-
-FORMAT = 1
-OWN_FILES = {"results": Path("bench-baseline.json"), "suite": Path("bench-suite.json")}
-PARTS = ("tables", "noise", "loss", "tracking", "scoring")
-
-_DEVIATIONS = 6
-_SEEDS = {"tables": 4, "noise": 16, "loss": 16, "tracking": 1, "scoring": 1}
-# For what no seed changes: float32 sums in another order, and exact arithmetic.
-_LEAST_SHARE = {"tables": 1e-2, "noise": 1e-3, "loss": 2e-3, "tracking": 1e-3, "scoring": 1e-7, "results": 1e-9}
-_TRACKED = ("AP50", "PSNR", "SSIM", "final loss")
-_TABLES = ("table1", "table3", "table5", "nod")
-
-
-class Expected(Struct, array_like=True):
-    value: float
-    tolerance: Annotated[float, Meta(ge=0)]
-    better: Literal[-1, 0, 1] = 0  # the direction in which a change is welcome; with 0, none is
-
-
-class Baseline(Struct, forbid_unknown_fields=True):
-    format: int
-    of: Literal["suite", "results"]
-    metrics: Annotated[dict[str, Expected], Meta(min_length=1)]
 
 
 class Difference(NamedTuple):
@@ -54,70 +28,12 @@ class Difference(NamedTuple):
         return self.status in ("worse", "changed", "missing")
 
 
-def _tables(seed: int) -> dict[str, float | None]:
-    from bench.experiments.api import Request, carry_out
-
-    with TemporaryDirectory() as scratch:
-        options = {
-            "scale": "smoke",
-            "cache": scratch,
-            "seed": seed,
-            "device": "cpu",
-            "overrides": ["precision=float32"],
-        }
-        outcome = carry_out(Request(_TABLES, (), 1, options | {"plain": True}), Path(scratch))
-    values: dict[str, float | None] = {}
-    for own in outcome.records:
-        trainings = [step for step in own.stages if step.kind == "train"]
-        last = [step for step in trainings if step.settings["phase"]["name"] not in registry.ESTIMATORS][-1]
-        found = own.metrics | {"final loss": sum(last.notes["final_losses"].values())}
-        values |= {f"{own.table}/{own.name}/{name}": found[name] for name in _TRACKED if name in found}
-    return values
-
-
-def _measure(part: str, seed: int) -> dict[str, float | None]:
-    from bench.guard.probes import PROBES
-
-    try:
-        return {f"{part}/{name}": value for name, value in (PROBES.get(part) or _tables)(seed).items()}
-    except (ArithmeticError, RuntimeError) as error:  # its values are then missing, which fails
-        say(f"Failed: {part}: {error}")
-        return {}
-
-
-def _significant(value: float) -> float:
-    return float(f"{value:.9g}")
-
-
-def measure_suite(parts: Sequence[str], *, spread: bool) -> dict[str, Expected]:
-    """With `spread`, over several seeds. Another CPU changes a value less than another seed does."""
-    found = {}
-    for part in parts:
-        runs = [_measure(part, seed) for seed in range(_SEEDS[part] if spread else 1)]
-        values = {name: np.array([run.get(name) for run in runs], float) for run in runs for name in run}
-        deviations = {
-            name: float(own.std(ddof=1)) if len(own) > 1 and np.isfinite(own).all() else 0.0
-            for name, own in values.items()
-        }
-        for name, own in values.items():
-            table, metric, deviation = name.split("/")[1], name.rpartition("/")[2], deviations[name]
-            if part == "tables" and metric[0] == "A":  # a few hits on a few objects: one row's seeds may all miss
-                deviation = max(
-                    other for key, other in deviations.items() if key.endswith(metric) and f"/{table}/" in key
-                )
-            tolerance = _DEVIATIONS * deviation + _LEAST_SHARE[part] * max(abs(own.mean()), part != "tables")
-            found[name] = Expected(
-                _significant(own.mean()), float(f"{tolerance:.3g}"), direction(metric) if part == "tables" else 0
-            )
-    return found
-
-
 def read_results(place: Path) -> dict[str, Expected]:
     """Run records, where several seeds give the spread; or what `bench score --json` printed, which has none."""
 
     def expected(metric: str, value: float | None, spread: float | None) -> Expected:
         value = math.nan if value is None else value
-        return Expected(value, 3 * (spread or 0) + _LEAST_SHARE["results"] * abs(value), direction(metric))
+        return Expected(value, 3 * (spread or 0) + 1e-9 * abs(value), direction(metric))
 
     if place.is_dir():
         records = read_records(place) or read_records(place / "results")
@@ -138,26 +54,6 @@ def read_results(place: Path) -> dict[str, Expected]:
     if not numbers:
         raise InputError(f"{place}: expected names with numbers, as `bench score --json` prints them.")
     return {metric: expected(metric, value, None) for metric, value in numbers.items()}
-
-
-def baseline_file(given: Path | None, of: str, *, update: bool) -> Path:
-    """The suite's shipped one is used where there is no other, and is updated only in its checkout."""
-    shipped, own = Path(str(files("bench.guard") / "baseline.json")), OWN_FILES[of]
-    if given or own.exists() or of == "results":
-        return given or own
-    return shipped if not update or shipped.parents[2] == Path.cwd().resolve() else own
-
-
-def read_baseline(file: Path, of: str) -> Baseline:
-    if not file.exists():
-        raise InputError(f"{file}: no such baseline. Make it with --update.")
-    document = read_document(file, "a baseline")
-    with blaming(file):
-        if (baseline := versioned(document, Baseline, FORMAT, "a baseline")).of != of:
-            raise InputError(f"it is a baseline of the {baseline.of}, not of the {of}. Name another with --baseline.")
-        if odd := [name for name, own in baseline.metrics.items() if not math.isfinite(own.value + own.tolerance)]:
-            raise InputError(f"the value or tolerance of {odd[0]} is not finite.")
-    return baseline
 
 
 def differences(baseline: dict[str, Expected], found: dict[str, Expected]) -> list[Difference]:

@@ -6,15 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
-import cv2
 import numpy as np
 from cachetools import LRUCache, cached
-from numpy.typing import NDArray
 
 from adapters.errors import InputError
 from adapters.protocols import Clip, Frame
-from bench.files import walk
-from bench.media import images, video
+from bench.media import video
 from bench.media.images import Size, images_in, read_image, resize, write_image
 from bench.progress import track
 from bench.threads import in_parallel
@@ -157,50 +154,3 @@ def save_frames(folder: Path, frames: Iterable[Frame]) -> None:
 
 def saved_frames(name: str, folder: Path) -> Footage:
     return Footage(name, tuple(images_in(folder)))
-
-
-def footage_under(root: Path) -> list[Footage]:
-    """Each video file, and each folder's images, named by their path below `root`."""
-    if not root.exists():
-        raise InputError(f"{root}: no such file or folder.")
-    if root.is_file():
-        return [Footage(root.name, (root,))]
-    found = []
-    for folder in walk(root):
-        if stills := images_in(folder):
-            found.append(Footage(folder.relative_to(root).as_posix(), tuple(stills)))
-        found += [Footage(file.relative_to(root).as_posix(), (file,)) for file in images_in(folder, video.SUFFIXES)]
-    if not found:
-        raise InputError(
-            f"{root}: it holds no images or videos ({', '.join(sorted(images.SUFFIXES | video.SUFFIXES))})."
-        )
-    return found
-
-
-def scenes_under(root: Path) -> list[Footage]:
-    """Like `footage_under`, but a folder of unrelated stills gives one scene for each."""
-    scenes = []
-    for footage in footage_under(root):
-        if footage.is_video or is_one_scene(footage.files):
-            scenes.append(footage)
-        else:
-            scenes += [Footage((Path(footage.name) / file.name).as_posix(), (file,)) for file in footage.files]
-    return scenes
-
-
-def is_one_scene(files: Sequence[Path]) -> bool:
-    """Neighbouring frames of a video have one size, and most look alike."""
-    alike = []
-    for index in np.unique(np.linspace(0, len(files) - 2, 5).astype(int)) if len(files) > 1 else ():
-        first, second = read_image(files[index]), read_image(files[index + 1])
-        if first.shape != second.shape:
-            return False
-        alike.append(float(thumbnail(first) @ thumbnail(second)) >= 0.8)
-    return 2 * sum(alike) >= len(alike)
-
-
-def thumbnail(frame: Frame) -> NDArray[np.float32]:
-    """A unit vector whose product with another is the correlation of the two frames at 16x16."""
-    small = cv2.resize(frame.mean(2, np.float32), (16, 16), interpolation=cv2.INTER_AREA).ravel()
-    centred = small - small.mean()
-    return np.asarray(centred / max(float(np.linalg.norm(centred)), 1e-6), np.float32)

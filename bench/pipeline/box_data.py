@@ -7,9 +7,10 @@ import numpy as np
 
 from adapters.errors import InputError, unknown
 from bench.data import box_sets, camera, night_scenes, scenes
-from bench.data.box_sets import NOD_SETS, Photos
+from bench.data.box_sets import NOD_SETS
 from bench.data.catalogue import missing
 from bench.data.layout import NoImages
+from bench.data.photos import Photos
 from bench.data.selection import held_out, spread
 from bench.data.types import Splits
 from bench.media.footage import Footage

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 from adapters.errors import InputError
 from adapters.fingerprints import file_digest
-from bench.data.box_sets import Photos
+from bench.data.photos import Photos
 from bench.data.types import Pair, Videos
 from bench.media.footage import Footage
 from bench.media.images import Size, read_image

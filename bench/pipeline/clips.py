@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from adapters.phases import Augmentation, Phase
 from adapters.protocols import BoxSample, Clip
 from bench.data import masks
-from bench.data.box_sets import Photo
+from bench.data.photos import Photo
 from bench.data.types import Labelled
 from bench.media.footage import Footage
 from bench.media.images import Size, resize, with_short_side

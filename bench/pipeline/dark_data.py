@@ -9,7 +9,8 @@ from bench.data import camera, lmot, pairs, real_lol_blur, youtube_vis
 from bench.data.catalogue import missing
 from bench.data.selection import held_out, spread
 from bench.data.types import Pair, Splits, Videos
-from bench.media.footage import Footage, scenes_under
+from bench.media.finding import scenes_under
+from bench.media.footage import Footage
 from bench.pipeline.cache import Stage
 from bench.pipeline.checks import absent, checked_footage, checked_pairs, checked_videos
 from bench.pipeline.labelled_data import at_side, cut_to_scale, footage_of, refilmed, vis_data

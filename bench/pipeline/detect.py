@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -15,14 +14,14 @@ from adapters.exchange import Command, Given
 from adapters.phases import Phase
 from adapters.protocols import BoxSample, DetectionModel, EnhanceSample, Frame, Recipe
 from bench import methods, processes
-from bench.data.box_sets import Photo, Photos, result_entries
+from bench.data.photos import Photo, Photos, result_entries
 from bench.media.images import resize, with_short_side
-from bench.pipeline import clips, exchange, profiles
+from bench.pipeline import clips, darkened, exchange
 from bench.pipeline.box_data import BoxData, embedded, footage_at
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage
-from bench.pipeline.profiles import Darkening
-from bench.pipeline.scores import scores_stage
+from bench.pipeline.darkened import Darkening
+from bench.pipeline.scores import scores_stage, truth_file
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Feed, Trained, imported, trained
 from bench.progress import track
@@ -33,9 +32,13 @@ from bench.seeds import derive, rng_for
 from bench.threads import in_parallel
 
 
+def _retinanet(setup: Setup) -> str:
+    return f"retinanet-{setup.backbones.cnn}"
+
+
 def base_name(setup: Setup) -> str:
     """The detector of every row."""
-    name = setup.scale.detector or f"retinanet-{registry.BACKBONES[setup.scale_name].cnn}"
+    name = setup.scale.detector or _retinanet(setup)
     if not registry.is_detector(name):
         raise unknown("detector", name, [*registry.DETECTORS, f"{registry.HUB_PREFIX}OWNER/NAME"])
     return name
@@ -110,12 +113,10 @@ def on_darkened(setup: Setup, data: BoxData, synthesizer: str) -> Trained[Any]:
     """The synthesizer sees the dark training images, but not their labels."""
     recipe = _recipe(setup, data)
     assert data.train is not None and data.bright is not None and recipe.test_side is not None
-    dark, clean = (
-        DarkFootage(data.name, footage_at(data.train, recipe.test_side), True),
-        footage_at(data.bright, recipe.test_side),
-    )
+    dark = DarkFootage(data.name, footage_at(data.train, recipe.test_side), True)
+    clean = footage_at(data.bright, recipe.test_side)
     return _train(
-        setup, base_name(setup), recipe, data, profiles.darkening(setup, synthesizer, dark, clean, recipe.test_side)
+        setup, base_name(setup), recipe, data, darkened.darkening(setup, synthesizer, dark, clean, recipe.test_side)
     )
 
 
@@ -146,8 +147,7 @@ def guest_detector(setup: Setup, guest: methods.Guest, data: BoxData) -> Trained
         return Trained(guest.name, guest.model(data.names), None)
     if data.train is None:
         raise InputError(f"{guest.name} must be trained, but {data.name} has no training part.")
-    built_in = f"retinanet-{registry.BACKBONES[setup.scale_name].cnn}"
-    return _train(setup, guest.name, guest.recipe(_recipe(setup, data, name=built_in), data.names), data)
+    return _train(setup, guest.name, guest.recipe(_recipe(setup, data, name=_retinanet(setup)), data.names), data)
 
 
 def find_boxes(
@@ -193,15 +193,9 @@ def detections(
     )
 
 
-def scored(test: Photos, score: Callable[[Path], Any]) -> Any:
-    with TemporaryDirectory() as scratch:
-        (truth := Path(scratch, "truth.json")).write_bytes(test.truth_json())
-        return score(truth)
-
-
 def detection_scores(setup: Setup, results: Stage[Path], test: Stage[Photos]) -> Stage[Scores]:
     def measure() -> Scores:
-        scores: Scores = scored(test.value, lambda truth: box_scores(truth, results.value))
-        return scores
+        with truth_file(test.value) as truth:
+            return box_scores(truth, results.value)
 
     return scores_stage(setup, results.label, {"COCO AP": 1}, [results, test], measure)

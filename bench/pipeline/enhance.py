@@ -16,7 +16,7 @@ from bench.media.footage import Footage, save_frames, saved_frames
 from bench.methods import Guest
 from bench.pipeline import clips, exchange
 from bench.pipeline.cache import Notes, Stage
-from bench.pipeline.profiles import Darkening
+from bench.pipeline.darkened import Darkening
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Feed, Trained, trained

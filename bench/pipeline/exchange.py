@@ -14,7 +14,7 @@ from adapters.errors import InputError, PluginError
 from adapters.exchange import Command, Given
 from bench import processes
 from bench.data import masks
-from bench.data.box_sets import Photos
+from bench.data.photos import Photos
 from bench.data.types import Videos
 from bench.files import whole
 from bench.media.footage import Footage, save_frames, saved_frames

@@ -15,11 +15,14 @@ from bench.pipeline.cache import EVENTS, MANIFEST, stored_step
 _KINDS = ("check", "scenes", "footage", "profiles", "import", "train", "predict", "enhance", "score", "speed", "figure")
 
 
+State = Literal["whole", "unfinished", "damaged"]
+
+
 class Entry(NamedTuple):
     kind: str
     key: str
     label: str
-    state: Literal["whole", "unfinished", "damaged"]
+    state: State
     bytes: int
     seconds: float  # that it took to make
     idle_days: float
@@ -32,22 +35,10 @@ def entries(root: Path) -> Iterator[tuple[Path, Entry]]:
                 files = [file.stat() for file in (folder, *folder.rglob("*"))]
                 step = None if folder.suffix else stored_step(folder)
                 used = (folder / MANIFEST).stat().st_mtime if step else max(file.st_mtime for file in files)
-                state: Literal["whole", "unfinished", "damaged"] = (
-                    "whole" if step else "unfinished" if folder.suffix else "damaged"
-                )
+                state: State = "whole" if step else "unfinished" if folder.suffix else "damaged"
                 size, idle = sum(file.st_size for file in files), max(time.time() - used, 0) / 86400
-                yield (
-                    folder,
-                    Entry(
-                        folder.parent.name,
-                        folder.stem,
-                        step.label if step else "",
-                        state,
-                        size,
-                        step.seconds if step else 0,
-                        idle,
-                    ),
-                )
+                label, seconds = (step.label, step.seconds) if step else ("", 0)
+                yield folder, Entry(folder.parent.name, folder.stem, label, state, size, seconds, idle)
 
 
 def prune(root: Path, days: float, *, dry_run: bool) -> list[Entry]:

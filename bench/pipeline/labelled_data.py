@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from adapters.errors import unknown
+from adapters.errors import InputError, unknown
 from adapters.protocols import Frame
 from bench.data import coco, davis, scenes, youtube_vis
 from bench.data.catalogue import missing
@@ -94,6 +94,12 @@ def _find(setup: Setup) -> VisData:
 
 def vis_data(setup: Setup) -> VisData:
     return setup.once("vis data", lambda: _find(setup))
+
+
+def scorable_vis_data(setup: Setup) -> VisData:
+    if not (data := vis_data(setup)).labelled:
+        raise InputError(f"{setup.data[data.name]}: its test videos have no labels. Use --validation.")
+    return data
 
 
 def coco_stills(setup: Setup) -> Stage[Videos] | None:

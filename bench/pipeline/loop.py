@@ -2,105 +2,26 @@
 
 import math
 import os
-import random
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from adapters.phases import Phase, SgdPhase
+from adapters.phases import Phase
 from adapters.protocols import Learner
 from bench import processes
 from bench.pipeline.checkpoint import Checkpoint, curves, held_signals
+from bench.pipeline.devices import autocast, conditions, make_accelerator, place, seed_generators
+from bench.pipeline.optimiser import make_optimiser, rate_factor
 from bench.progress import track
 from bench.seeds import derive
 from bench.threads import cores
-
-_NORMS = (nn.LayerNorm, nn.GroupNorm, nn.modules.batchnorm._BatchNorm, nn.Embedding)
-
-
-def _accelerator() -> Accelerator:
-    # Which parameters a step reaches depends on the clips, such as one without any object.
-    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
-    return Accelerator(cpu=not torch.cuda.is_available(), device_placement=False, kwargs_handlers=[ddp])
-
-
-def pick_device(wanted: str | None) -> torch.device:
-    device: torch.device = torch.device(wanted) if wanted and processes.count() == 1 else _accelerator().device
-    return torch.device("cpu") if device.type == "cpu" else device
-
-
-def uses_bfloat16(device: torch.device, precision: str) -> bool:
-    """Only where it is native: emulated, it is slower than float32."""
-    if precision != "mixed":
-        return False
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, torch.bfloat16) if uses_bfloat16(device, precision) else nullcontext()
-
-
-def conditions(device: torch.device, precision: str) -> dict[str, str]:
-    return {
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-        "precision": "bfloat16 mixed" if uses_bfloat16(device, precision) else "float32",
-        "threads": str(torch.get_num_threads()),
-    }
-
-
-def place(module: nn.Module, device: torch.device, adapter: object) -> nn.Module:
-    """Code from elsewhere may view its maps in ways that channels-last memory does not allow."""
-    layout = torch.preserve_format if getattr(adapter, "as_written", False) else torch.channels_last
-    placed: nn.Module = module.to(device, memory_format=layout)  # type: ignore[call-overload]
-    return placed
-
-
-def seed_generators(seed: int) -> None:
-    """Python's and NumPy's too, which a plug-in may draw from."""
-    torch.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed % (1 << 32))  # noqa: NPY002
-
-
-def rate_factor(phase: Phase, step: int) -> float:
-    progress = step / phase.steps
-    factor = 0.1 ** sum(progress >= drop for drop in phase.drops)
-    for period in phase.cosine_periods:
-        if progress < period:
-            factor *= (1 + math.cos(math.pi * progress / period)) / 2
-            break
-        progress -= period
-    return factor * min(1.0, (step + 1) / max(phase.warmup * phase.steps, 1))
-
-
-def _optimiser(module: nn.Module, phase: Phase) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for path, owner in module.named_modules():
-        for name, parameter in owner.named_parameters(recurse=False):
-            if parameter.requires_grad:
-                # torchvision counts a detector's new feature pyramid as backbone.
-                pretrained = {"backbone", "fpn"}.intersection(path.split(".")) == {"backbone"}
-                rate = phase.rate * (phase.backbone_share if pretrained else 1)
-                decay = 0.0 if isinstance(owner, _NORMS) or "position_bias" in name else phase.weight_decay
-                groups.setdefault((rate, decay), []).append(parameter)
-    settings = [
-        {"params": params, "lr": rate, "full_rate": rate, "weight_decay": decay}
-        for (rate, decay), params in groups.items()
-    ]
-    if isinstance(phase, SgdPhase):
-        return torch.optim.SGD(settings, momentum=phase.momentum)
-    return torch.optim.AdamW(settings, betas=phase.betas, fused=True)
 
 
 class _Objective(nn.Module):
@@ -168,11 +89,11 @@ def train(
     events: Path | None = None,
 ) -> dict[str, Any]:
     """Train the module in place, saving to and continuing from `resume`. Returns notes for the record."""
-    accelerator, parts = _accelerator(), _micro_batches(phase)[0]
+    accelerator, parts = make_accelerator(), _micro_batches(phase)[0]
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
     place(module, device, learner).train()
-    optimiser = _optimiser(module, phase)
+    optimiser = make_optimiser(module, phase)
     checkpoint = Checkpoint(resume, module, optimiser)
     curve = checkpoint.restore()
     resumed = {"resumed_at_step": len(curve)} if curve else {}  # the stage's seconds then cover only the rest

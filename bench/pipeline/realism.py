@@ -14,7 +14,7 @@ from adapters.weights import DINOV2_SMALL, WeightsUnavailable
 from bench.media.footage import Footage
 from bench.media.images import resize
 from bench.pipeline.cache import Stage
-from bench.pipeline.profiles import Darkening
+from bench.pipeline.darkened import Darkening
 from bench.pipeline.scores import scores_stage
 from bench.pipeline.setup import Setup
 from bench.provenance import environment

@@ -1,14 +1,26 @@
 """Scores as a stage."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+from bench.data.photos import Photos
+from bench.data.types import Videos
 from bench.pipeline.cache import Stage
 from bench.pipeline.setup import Setup
 from bench.scoring.estimates import Estimate, Scores
+
+
+@contextmanager
+def truth_file(test: Videos | Photos) -> Iterator[Path]:
+    """The labels as a file, so that a table is scored just as a user's own files are."""
+    with TemporaryDirectory() as scratch:
+        (truth := Path(scratch, "truth.json")).write_bytes(test.truth_json())
+        yield truth
 
 
 def scores_stage(

@@ -5,112 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-import msgspec
 import platformdirs
-from msgspec import Meta, Struct
 
 from adapters import registry
 from adapters.errors import InputError, unknown
-from adapters.phases import Count, Phase, ScaleName
+from adapters.phases import Phase, ScaleName
 from adapters.tensors import check_device
 from bench import methods
 from bench.config import FILE, Config, read_config
 from bench.data.catalogue import DATA_SETS, folders_in
 from bench.files import StrPath
 from bench.pipeline.cache import Cache
+from bench.pipeline.scales import SCALES, Scale, changed, named_values, read_overrides
 
-Settings = TypeVar("Settings", bound=Struct)
 Found = TypeVar("Found")
-
-
-class Scale(Struct, frozen=True, forbid_unknown_fields=True):
-    """How much data a run uses. Models and schedules come from their adapters. None means all."""
-
-    test_side: Count  # the short side at which VIS models see test videos
-    train_videos: Count | None = None
-    test_videos: Count | None = None
-    video_frames: Count | None = None
-    test_pairs: Count | None = None  # enhancement: scenes, and frames of each
-    pair_frames: Count | None = None
-    bank_sources: Count | None = None
-    bank_windows: Count = 8  # profiles from each source
-    realism_frames: Annotated[int, Meta(ge=2)] = 1354
-    estimator_trials: Count = 320
-    scenes: tuple[Count, Count, Count] = (96, 32, 12)  # embedded: training videos, test videos, frames of each
-    vis_data: str | None = None  # the VIS data set, if not the first of ytvis_2019, davis and scenes
-    det_data: str | None = None  # the detection set, if not NOD's Sony set and the user's own
-    detector: str | None = None  # that of every row, if not the scale's RetinaNet
-    train_images: Count | None = None
-    test_images: Count | None = None
-    precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
-
-
-SCALES = {
-    "smoke": Scale(
-        test_side=54,
-        train_videos=4,
-        test_videos=3,
-        video_frames=5,
-        test_pairs=2,
-        pair_frames=1,
-        bank_sources=3,
-        bank_windows=1,
-        realism_frames=4,
-        estimator_trials=6,
-        scenes=(6, 3, 5),
-        train_images=8,
-        test_images=6,
-    ),
-    "small": Scale(
-        test_side=126,
-        train_videos=200,
-        test_videos=40,
-        video_frames=36,
-        test_pairs=16,
-        pair_frames=4,
-        bank_sources=48,
-        bank_windows=2,
-        realism_frames=64,
-        train_images=600,
-        test_images=200,
-    ),
-    "paper": Scale(test_side=360),
-}
-PHASES = (
-    "vdpnet",
-    "den",
-    "start",
-    "video-start",
-    "finetune",
-    "tracker",
-    "refiner",
-    "enhancer",
-    "bright-start",
-    "unet",
-    "detector",
-)
-
-
-def _pairs(assignments: Sequence[str], option: str) -> dict[str, str]:
-    if odd := [text for text in assignments if "=" not in text]:
-        raise InputError(f"{option} takes NAME=VALUE, not {odd[0]!r}.")
-    return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in assignments)}
-
-
-def _value(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return text
-
-
-def _changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    try:
-        return msgspec.convert(msgspec.to_builtins(settings) | dict(changes), type(settings))
-    except msgspec.ValidationError as error:
-        raise InputError(f"--set: {error}.") from None
 
 
 @dataclass(frozen=True)
@@ -150,17 +60,21 @@ class Setup:
         named = [name for name in self.rows if name in registry.SYNTHESIZERS]
         return list(dict.fromkeys([*usual, *named, *(guest.name for guest in self.guests("synthesizer"))]))
 
+    @property
+    def backbones(self) -> registry.Backbones:
+        return registry.BACKBONES[self.scale_name]
+
     @cached_property
     def scale(self) -> Scale:
         own = {key: value for key, value in self.overrides.items() if key in Scale.__struct_fields__}
-        return _changed(SCALES[self.scale_name], own)
+        return changed(SCALES[self.scale_name], own)
 
     def phase(self, phase: Phase) -> Phase:
         """The phase with the overrides for all phases, then those for itself."""
         general = {key: value for key, value in self.overrides.items() if key in Phase.__struct_fields__}
         prefix = f"{phase.name}."
         own = {key.removeprefix(prefix): value for key, value in self.overrides.items() if key.startswith(prefix)}
-        return _changed(phase, general | own)
+        return changed(phase, general | own)
 
 
 def _data_sets(folders: dict[str, Path], config: Config, only: Sequence[str] | None) -> dict[str, Path]:
@@ -176,7 +90,7 @@ def _data_sets(folders: dict[str, Path], config: Config, only: Sequence[str] | N
 
 
 def _checkpoints(assignments: Sequence[str], config: Config, scale: str) -> dict[str, Path]:
-    given, known = _pairs(assignments, "--weights"), registry.checkpoint_names(scale)
+    given, known = named_values(assignments, "--weights"), registry.checkpoint_names(scale)
     for name in given.keys() - known:
         raise unknown(f"{scale}-scale checkpoint", name, known)
     # One file serves every scale, so it may name what this one does not use.
@@ -187,18 +101,6 @@ def _checkpoints(assignments: Sequence[str], config: Config, scale: str) -> dict
         if not path.is_file():
             raise InputError(f"{path}: no such file (given for {name}).")
     return files
-
-
-def _overrides(assignments: Sequence[str]) -> dict[str, Any]:
-    changes = {key: _value(text) for key, text in _pairs(assignments, "--set").items()}
-    of_phases = [key for key in Phase.__struct_fields__ if key != "name"]
-    for key in changes:
-        phase, _, name = key.rpartition(".")
-        if phase and phase not in PHASES:
-            raise unknown("phase", phase, PHASES)
-        if name not in (known := of_phases if phase else [*Scale.__struct_fields__, *of_phases]):
-            raise unknown("setting", name, known)
-    return changes
 
 
 def cache_folder(given: StrPath | None) -> Path:
@@ -228,7 +130,7 @@ def make_setup(
     check_device(device)
     config, root = (Config(), None) if plain else (read_config(), data or os.environ.get("BENCH_DATA"))
     folders = folders_in(Path(root)) if root else {}
-    if root and folders.keys().isdisjoint([*DATA_SETS, str(_overrides(overrides).get("det_data")).lower()]):
+    if root and folders.keys().isdisjoint([*DATA_SETS, str(read_overrides(overrides).get("det_data")).lower()]):
         raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")
     return Setup(
         scale_name=scale,
@@ -238,7 +140,7 @@ def make_setup(
         folders=folders,
         experiment=experiment,
         weights=_checkpoints(weights, config, scale),
-        overrides=_overrides(overrides),
+        overrides=read_overrides(overrides),
         rows=[rows] if isinstance(rows, str) else rows,
         slurm=config.slurm,
         validation=validation,

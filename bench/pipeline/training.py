@@ -70,17 +70,17 @@ class Trained(Generic[Used]):
         import torch
         from safetensors.torch import load_file
 
-        from bench.pipeline import loop
+        from bench.pipeline import devices
 
-        loop.seed_generators(derive("inference"))
-        module, device = self.model.build(self.classes()), loop.pick_device(setup.device)
+        devices.seed_generators(derive("inference"))
+        module, device = self.model.build(self.classes()), devices.pick_device(setup.device)
         if self.weights is not None:
             module.load_state_dict(load_file(self.weights.value))
         for path, part in self.parts.items():
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
-        with torch.no_grad(), loop.autocast(device, precision := _precision(setup, self.model)):
-            yield loop.place(module, device, self.model).eval(), loop.conditions(device, precision)
+        with torch.no_grad(), devices.autocast(device, precision := _precision(setup, self.model)):
+            yield devices.place(module, device, self.model).eval(), devices.conditions(device, precision)
 
 
 def _precision(setup: Setup, adapter: object) -> str:
@@ -164,9 +164,9 @@ def _phase_stage(
     def build(folder: Path) -> Notes:
         from safetensors.torch import load_file
 
-        from bench.pipeline import loop
+        from bench.pipeline import devices, loop
 
-        loop.seed_generators(derive(setup.seed, phase.name, "weights"))
+        devices.seed_generators(derive(setup.seed, phase.name, "weights"))
         module = model.build(classes())
         if start is None:
             model.initialise(module)
@@ -177,7 +177,7 @@ def _phase_stage(
         for part in filter(None, feed.parts):
             module.load_state_dict(module.state_dict() | load_file(part.value))
         run_name = re.sub(r"[^\w+.]+", "-", f"{label}, seed {setup.seed}")[:120]
-        resume, device = folder / "resume.pt", loop.pick_device(setup.device)
+        resume, device = folder / "resume.pt", devices.pick_device(setup.device)
         notes = loop.train(
             model,
             module,

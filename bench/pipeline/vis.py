@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -20,12 +19,12 @@ from bench.data import coco, masks
 from bench.data.types import Pair, Videos
 from bench.media.footage import Footage
 from bench.media.images import Size
-from bench.pipeline import clips, enhance, exchange, profiles
+from bench.pipeline import clips, darkened, enhance, exchange
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage
+from bench.pipeline.darkened import Darkening
 from bench.pipeline.labelled_data import at_side, class_names, coco_stills, vis_data
-from bench.pipeline.profiles import Darkening
-from bench.pipeline.scores import scores_stage
+from bench.pipeline.scores import scores_stage, truth_file
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Feed, Trained, imported, trained
 from bench.progress import track
@@ -61,8 +60,8 @@ def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_o
     train, guest = vis_data(setup).train, methods.guest(name)
     if guest is not None and not guest.trains:
         return Trained(name, guest.model(class_names(train)), None)  # type: ignore[arg-type]
-    plainest = f"minvis-{registry.BACKBONES[setup.scale_name].cnn}"
-    recipe = registry.vis_model(plainest if guest else name, setup.scale_name)
+    plainest = f"minvis-{setup.backbones.cnn}"
+    recipe = registry.vis_model(plainest if guest else name, setup.scale_name, setup.scale.head_layers)
     recipe = guest.recipe(recipe, class_names(train)) if guest else recipe
 
     def feed(model: VisModel, phase: Phase) -> Feed:
@@ -81,12 +80,12 @@ def trained_vis(setup: Setup, name: str, darkening: Darkening | None, *, start_o
 
 
 def dark_trained(setup: Setup, name: str, dark: DarkFootage, synthesizer: str = "ours") -> Trained[VisModel]:
-    return trained_vis(setup, name, profiles.video_darkening(setup, synthesizer, dark))
+    return trained_vis(setup, name, darkened.video_darkening(setup, synthesizer, dark))
 
 
 def authors_vis(setup: Setup, name: str, file_name: str | None = None) -> Trained[VisModel]:
     """The model with the authors' own weights, given as `file_name` or under the model's name."""
-    recipe, train = registry.vis_model(name, setup.scale_name), vis_data(setup).train
+    recipe, train = registry.vis_model(name, setup.scale_name, setup.scale.head_layers), vis_data(setup).train
     model = imported(setup, file_name or name, recipe.model, lambda: len(train.value.categories), train)
     return replace(model, test_side=recipe.test_side)
 
@@ -115,7 +114,7 @@ def enhance_first(setup: Setup, name: str, dark: DarkFootage, segmenter: Trained
         return [Pair(footage := at_side(video, side), footage) for video in train.value.videos]
 
     pairs = setup.cache.view("pairs", train.label, {"side": side}, [train], bright_only)
-    enhancer = enhance.trained_enhancer(setup, pairs, profiles.video_darkening(setup, "ours", dark))
+    enhancer = enhance.trained_enhancer(setup, pairs, darkened.video_darkening(setup, "ours", dark))
     parts = {"enhancer": enhancer, "segmenter": segmenter}
     return Trained(
         name, EnhanceFirst(enhancer.model, segmenter.model), None, segmenter.classes, segmenter.test_side, parts=parts
@@ -173,9 +172,7 @@ def vis_scores(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int
     results = predictions(setup, model, test, keep)
 
     def measure() -> Scores:
-        with TemporaryDirectory() as scratch:
-            truth = Path(scratch, "truth.json")
-            truth.write_bytes(test.value.truth_json())
+        with truth_file(test.value) as truth:
             return track_scores(truth, results.value)
 
     return scores_stage(setup, results.label, {"YouTube-VIS AP": 1}, [results, test], measure)

@@ -12,7 +12,7 @@ from adapters.errors import InputError, unknown
 from adapters.exchange import Command
 from adapters.protocols import Frame
 from bench import methods
-from bench.data.box_sets import Photo, Photos, result_entries
+from bench.data.photos import Photo, Photos, result_entries
 from bench.files import whole
 from bench.media.images import resize, with_short_side
 from bench.pipeline import detect, exchange
@@ -35,9 +35,7 @@ def _model(setup: Setup, job: Job) -> tuple[Trained[Any], list[Category]]:
         ids = [own.index(label.lower()) for label in job.classes] or range(len(own))
         return ready, [Category(*entry) for entry in zip(ids, ready.model.class_names(), strict=True)]
     if guest and not guest.trains and job.classes:
-        return Trained(job.name, guest.model(job.classes), None), [
-            Category(*entry) for entry in enumerate(job.classes, start=1)
-        ]
+        return Trained(job.name, guest.model(job.classes), None), job.categories
     data = box_data(setup)[0]
     if guest:
         return detect.guest_detector(setup, guest, data), data.test.value.categories

@@ -14,9 +14,10 @@ from adapters.windows import enhanced_frames
 from bench import methods
 from bench.files import whole
 from bench.media import video
-from bench.media.footage import is_one_scene, saved_frames
+from bench.media.finding import is_one_scene
+from bench.media.footage import saved_frames
 from bench.media.images import write_image
-from bench.pipeline import detect, enhance, exchange, profiles
+from bench.pipeline import darkened, detect, enhance, exchange
 from bench.pipeline.box_data import coco_photos
 from bench.pipeline.checks import checked_footage
 from bench.pipeline.dark_data import pair_data
@@ -35,7 +36,7 @@ def _model(setup: Setup, job: Job) -> Trained[Any]:
     if not guest and (given := [name for name in setup.weights if name in registry.PAIRED_SETS]):
         return imported(setup, given[0], registry.enhancer(job.name, "paper").model)
     data, real = pair_data(setup)[0], bool(guest) or job.synthesizer == "real-pairs"
-    darkening = None if real else profiles.pair_darkening(setup, data, job.synthesizer)
+    darkening = None if real else darkened.pair_darkening(setup, data, job.synthesizer)
     return enhance.trained_enhancer(setup, data.train, darkening, real=real, guest=guest)
 
 

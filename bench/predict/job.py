@@ -10,8 +10,10 @@ from adapters.exchange import Given
 from bench import methods
 from bench.files import refuse_overwrite
 from bench.media import images, video
-from bench.media.footage import Footage, footage_under
+from bench.media.finding import footage_under
+from bench.media.footage import Footage
 from bench.pipeline.setup import Setup
+from bench.scoring.coco_json import Category
 
 
 class Job(NamedTuple):
@@ -22,6 +24,10 @@ class Job(NamedTuple):
     keep: int | None
     least_score: float
     classes: tuple[str, ...]
+
+    @property
+    def categories(self) -> list[Category]:
+        return [Category(*entry) for entry in enumerate(self.classes, start=1)]
 
 
 def _role(setup: Setup, name: str) -> str:

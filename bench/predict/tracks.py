@@ -33,9 +33,7 @@ def _model(setup: Setup, job: Job) -> tuple[Trained[Any], list[Category]]:
         model = Trained(own, registry.ready_model(own, setup.scale_name), None)
         categories = [Category(number, label) for number, label in enumerate(model.model.class_names())]
     elif (guest := methods.guest(own)) and not guest.trains:
-        categories = [Category(*entry) for entry in enumerate(job.classes, start=1)] or vis_data(
-            setup
-        ).train.value.categories
+        categories = job.categories or vis_data(setup).train.value.categories
         model = Trained(own, guest.model([str(category.name) for category in categories]), None)
     else:
         if own in setup.weights:

@@ -137,16 +137,8 @@ def to_csv(grids: Sequence[Grid]) -> str:
         for name, *cells in grid.rows:
             for column, cell in zip(grid.columns[1:], cells, strict=True):
                 if isinstance(cell, Value) and not isinstance(name, Value):
-                    writer.writerow(
-                        [
-                            text(grid.title),
-                            text(name),
-                            text(column),
-                            cell.number,
-                            *(cell.interval or (None, None)),
-                            cell.spread,
-                        ]
-                    )
+                    numbers = cell.number, *(cell.interval or (None, None)), cell.spread
+                    writer.writerow([text(grid.title), text(name), text(column), *numbers])
     return out.getvalue()
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from adapters.protocols import Clip, Frame
-from bench.data.box_sets import Photo, Photos
+from bench.data.photos import Photo, Photos
 from bench.data.selection import spread
 from bench.media.images import resize
 from bench.pipeline.cache import Stage
-from bench.pipeline.detect import scored
+from bench.pipeline.scores import truth_file
 from bench.pipeline.setup import Setup
 from bench.pipeline.training import Trained
 from bench.reports.figures import figure_stage, plain, sheet
@@ -33,15 +33,14 @@ def curves(results: Mapping[str, Stage[Path]], test: Stage[Photos]) -> Stage[Pat
         figure.set_size_inches(4 * (1 + len(results)), 3.6)
         by_condition, *others = figure.subplots(1, 1 + len(results))
         for axis, style, (name, own) in zip(others, ("--", "-"), results.items(), strict=False):
-            report = scored(test.value, lambda truth: score_det(truth, own.value))  # noqa: B023
+            with truth_file(test.value) as truth:
+                report = score_det(truth, own.value)
             recall, overall = report["curves"]["recall"], np.array(report["curves"]["AP50"], float)
             for key, (label, colour) in _CONDITIONS.items():
                 curve = np.array(report["slices"][key]["curves"]["AP50"], float)
                 by_condition.plot(recall, curve, style, color=colour, label=f"{name}, {label}")
-            lit, share = (
-                np.fmax(np.array(report["slices"]["non_extreme"]["curves"]["AP50"], float), overall),
-                extreme_share(report),
-            )
+            lit = np.fmax(np.array(report["slices"]["non_extreme"]["curves"]["AP50"], float), overall)
+            share = extreme_share(report)
             labels = ["found", "errors due to extreme objects", "other errors"]
             axis.stackplot(
                 recall, overall, lit - overall, 100 - lit, labels=labels, colors=["white", "tab:blue", "0.8"]
@@ -75,10 +74,8 @@ def features(setup: Setup, models: Mapping[str, Trained[Any]], test: Stage[Photo
 
         photos = [photo for photo in test.value.photos if len(photo.boxes)]
         photos = spread(photos, max(1, _MOST_OBJECTS * len(photos) // sum(len(photo.boxes) for photo in photos)))
-        labels, extreme = (
-            np.hstack([own.labels for own in photos]),
-            np.hstack([np.asarray(own.extreme) for own in photos]),
-        )
+        labels = np.hstack([own.labels for own in photos])
+        extreme = np.hstack([np.asarray(own.extreme) for own in photos])
         figure.set_size_inches(8, 3.4 * len(models))
         for (by_class, by_light), (name, model) in zip(
             figure.subplots(len(models), 2, squeeze=False), models.items(), strict=True

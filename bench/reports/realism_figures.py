@@ -12,7 +12,7 @@ from bench.data.selection import spread
 from bench.media.footage import Footage
 from bench.pipeline import clips
 from bench.pipeline.cache import Stage
-from bench.pipeline.profiles import Darkening
+from bench.pipeline.darkened import Darkening
 from bench.pipeline.realism import darkened_frames
 from bench.pipeline.setup import Setup
 from bench.reports.figures import GAIN, figure_stage, half_brightened, plain, sheet

@@ -11,8 +11,8 @@ from adapters.errors import InputError
 from bench.files import some
 from bench.scoring import coco_json as coco
 from bench.scoring.ap import Guesses, Problem, Truths, pairs_of
+from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
-from bench.scoring.jit import kernel
 from bench.scoring.numbering import refuse_other_numbering
 from bench.scoring.precision import Flags, Ints
 
@@ -47,10 +47,8 @@ def checked_boxes(path: Path, entries: Sequence[Any]) -> Floats:
 def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     truth, flags = coco.read_truth(path, "det", slice_by)
     entries = truth.annotations
-    images, classes = (
-        coco.index_by_id(path, truth.images, "image"),
-        coco.index_by_id(path, truth.categories, "category"),
-    )
+    images = coco.index_by_id(path, truth.images, "image")
+    classes = coco.index_by_id(path, truth.categories, "category")
     unit, label = coco.places(path, entries, "image", images), coco.places(path, entries, "category", classes)
     order, boxes = np.argsort(unit, kind="stable"), checked_boxes(path, entries)
     stated = np.array([entry.area for entry in entries], np.float64)
@@ -85,7 +83,7 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
     boxes, units = checked_boxes(results, found)[order], len(truth.images)
     guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
     pairs = pairs_of(truth.truths.unit, guesses.unit, units)
-    overlaps = _overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
+    overlaps = box_overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
     problem = Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS)
     if found and not found[0].file_name:
         in_order = sorted(truth.images, key=lambda image: truth.image_index[image.id])
@@ -93,19 +91,3 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
             problem, boxes, truth.boxes, [own.file_name or f"image {own.id}" for own in in_order], results
         )
     return problem
-
-
-@kernel
-def _overlaps(guesses: Floats, truths: Floats, crowd: Flags, offset: Ints, first_truth: Ints) -> Floats:
-    """IoU; against a crowd, the share of the guess that lies inside it."""
-    overlaps = np.empty(offset[-1])
-    for guess in range(len(guesses)):
-        x, y, width, height = guesses[guess, 0], guesses[guess, 1], guesses[guess, 2], guesses[guess, 3]
-        for k in range(offset[guess + 1] - offset[guess]):
-            t = first_truth[guess] + k
-            across = min(x + width, truths[t, 0] + truths[t, 2]) - max(x, truths[t, 0])
-            down = min(y + height, truths[t, 1] + truths[t, 3]) - max(y, truths[t, 1])
-            shared = max(across, 0.0) * max(down, 0.0)
-            union = width * height if crowd[t] else width * height + truths[t, 2] * truths[t, 3] - shared
-            overlaps[offset[guess] + k] = shared / union if shared > 0 else 0.0
-    return overlaps

@@ -11,7 +11,8 @@ from adapters.errors import InputError, unknown
 from adapters.protocols import Frame
 from adapters.weights import WeightsUnavailable
 from bench.files import StrPath, some
-from bench.media.footage import Footage, footage_under
+from bench.media.finding import footage_under
+from bench.media.footage import Footage
 from bench.media.images import read_image
 from bench.progress import track
 from bench.scoring import fidelity

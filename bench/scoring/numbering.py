@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from adapters.errors import InputError
-from bench.scoring.ap import Problem, starts_of
+from bench.scoring.ap import Problem, pairs_of, starts_of
+from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
 
 _SAMPLED_IMAGES, _BEST_GUESSES = 40, 10
@@ -13,11 +14,9 @@ _CLOSE = 0.6  # IoU
 _FEWEST_OBJECTS, _FEWEST_IMAGES = 3, 4
 
 
-def _overlaps(a: Floats, b: Floats) -> Floats:
-    sides = np.minimum(a[:, None, :2] + a[:, None, 2:], b[:, :2] + b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    shared = np.maximum(sides, 0).prod(-1)
-    result: Floats = shared / np.maximum(a[:, None, 2:].prod(-1) + b[:, 2:].prod(-1) - shared, 1e-9)
-    return result
+def _all_overlaps(guessed: Floats, true: Floats) -> Floats:
+    pairs = pairs_of(np.zeros(len(true), np.int64), np.zeros(len(guessed), np.int64), units=1)
+    return box_overlaps(guessed, true, np.zeros(len(true), bool), *pairs).reshape(len(guessed), len(true))
 
 
 def refuse_other_numbering(problem: Problem, guessed: Floats, true: Floats, names: list[str], results: Path) -> None:
@@ -30,7 +29,9 @@ def refuse_other_numbering(problem: Problem, guessed: Floats, true: Floats, name
     def found(unit: int, among: slice) -> np.ndarray:
         start = guess_starts[unit]
         best = start + np.argsort(-guesses.score[start : guess_starts[unit + 1]])[:_BEST_GUESSES]
-        hits = (_overlaps(guessed[best], true[among]) >= _CLOSE) & (guesses.label[best, None] == truths.label[among])
+        hits = (_all_overlaps(guessed[best], true[among]) >= _CLOSE) & (
+            guesses.label[best, None] == truths.label[among]
+        )
         return np.asarray(hits.any(0))
 
     astray = [unit for unit in sampled if found(unit, slice(*true_starts[unit : unit + 2])).sum() <= 1]

@@ -11,7 +11,8 @@ from adapters.errors import InputError, unknown
 from adapters.protocols import Frame
 from adapters.weights import WeightsUnavailable
 from bench.files import StrPath
-from bench.media.footage import Footage, scenes_under
+from bench.media.finding import scenes_under
+from bench.media.footage import Footage
 from bench.progress import track
 from bench.scoring import distances, kld
 from bench.scoring.estimates import Estimate, Floats, Scores, summary

@@ -46,10 +46,8 @@ def _sorted_by_video(
 def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
     truth, flags = coco.read_truth(path, "vis", slice_by)
     tracks = truth.annotations
-    videos, classes = (
-        coco.index_by_id(path, truth.videos, "video"),
-        coco.index_by_id(path, truth.categories, "category"),
-    )
+    videos = coco.index_by_id(path, truth.videos, "video")
+    classes = coco.index_by_id(path, truth.categories, "category")
     file = _sorted_by_video(path, tracks, videos, classes)
     slices = {name: members[file.order] for name, members in flags.items()}
     in_order = sorted(truth.videos, key=lambda video: videos[video.id])

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from reference_impl.synth.noise import normals, poisson, uniforms
+
 Pixels = NDArray[np.uint8]
 
 LEVELS = (2, 8)
@@ -24,7 +26,9 @@ def posterise(image: Pixels, levels: int) -> Pixels:
 def corrupt(image: Pixels, rng: np.random.Generator) -> Pixels:
     coarse = posterise(image, int(rng.integers(LEVELS[0], LEVELS[1] + 1)))
     per_level = np.exp(rng.uniform(*np.log(PHOTONS))) / 255
-    return _levels(rng.poisson(coarse * per_level) / per_level)
+    means, key = (coarse * np.float32(per_level)).ravel(), rng.integers(1 << 64, dtype=np.uint64)
+    photons = poisson(means, uniforms(means.size, key, 0, 0), normals(means.size, key, 0, 1))
+    return _levels(photons / np.float32(per_level)).reshape(image.shape)
 
 
 def patch_light(image: Pixels, rng: np.random.Generator) -> Pixels:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torchvision.models.detection import retinanet_resnet50_fpn
 
 import bench
 from adapters.phases import Augmentation, Phase
-from bench.data import box_sets, night_scenes
+from bench.data import box_sets, night_scenes, photos
 from bench.media import video
 from bench.media.images import read_image, resize
 from bench.pipeline import clips
@@ -93,7 +95,7 @@ def test_a_reduced_decode_is_the_resized_image_and_annotations_decide_the_rotati
     exif[0x0112] = 6
     Image.fromarray(pixels).save("turned.jpg", quality=95, exif=exif)
     for size, expected in (((480, 720), pixels), ((720, 480), np.rot90(pixels, -1))):
-        frame = next(box_sets.Photo.unlabelled("", Path("turned.jpg"), 1, size).footage(100).frames())
+        frame = next(photos.Photo.unlabelled("", Path("turned.jpg"), 1, size).footage(100).frames())
         assert abs(frame.astype(int) - resize(np.ascontiguousarray(expected), frame.shape[:2])).mean() < 2.5
     assert read_image(Path("turned.jpg"), (480, 720), (100, 150)).shape == (120, 180, 3)
 
@@ -160,7 +162,7 @@ def test_nod_as_downloaded_with_boxes_mapped_back(cli, nod):
 
     photo = box_sets.read_set(nod, "nod-sony").test.photos[0]
     halved = np.array([[*photo.boxes[0, :2], *(photo.boxes[0, :2] + photo.boxes[0, 2:])]]) / 2
-    (entry,) = box_sets.result_entries(
+    (entry,) = photos.result_entries(
         photo, [bench.scoring.coco_json.Category(7)], (halved, np.ones(1), np.zeros(1, int)), (128, 192)
     )
     assert (entry.file_name, entry.bbox.x, entry.bbox.height) == ("DSC020.JPG", 60, 120)
@@ -226,3 +228,32 @@ def test_predict_keeps_the_frames_and_their_times(cli, model):
     frames = list(video.read_video(output / "overlay.mp4" if output.is_dir() else output))
     assert [(own.frame.shape, own.seconds) for own in frames] == [(CLIP.shape[1:], time) for time in TIMES]
     assert "exists already" in cli("predict", model, "é t.mp4", output, *SMOKE, status=2).err
+
+
+ONE_STEP = [word for own in ("steps=1", "batch=1", "test_images=1") for word in ("--set", own)]
+SMALL_IMAGES = "--set", 'detector.augmentation={"short_sides": [96]}'
+
+
+def test_nod_at_paper_scale_from_a_coco_checkpoint(cli, nod):
+    torch.manual_seed(0)
+    torch.save(retinanet_resnet50_fpn(weights_backbone=None, num_classes=91).state_dict(), "coco.pth")
+    for split in ("train", "val"):
+        boxed_set(
+            Path(f"data/coco/annotations/instances_{split}2017.json"), Path(f"data/coco/{split}2017"), [f"{split}.jpg"]
+        )
+    options = *ONE_STEP, *SMALL_IMAGES, "--set", "unet.crop=32", "--weights", "retinanet-r50=coco.pth", "--json"
+    (table,) = cli("run", "nod", "--rows", "everything", "--scale", "paper", "--data", "data", *options).json
+    steps = json.loads(Path(table["rows"][0]["record"]).read_text())["stages"]
+    unet, detector = (step for step in steps if step["kind"] == "train")
+    assert (table["data"], unet["label"]) == ("nod-sony", "unet, unet on coco/train")
+    assert detector["notes"]["start"] == "the authors' checkpoint retinanet-r50"
+    assert detector["settings"]["phase"]["momentum"] == 0.9 and rows(table)["everything"]["AP_extreme"] is not None
+
+
+def test_detr_is_fine_tuned_as_the_detector_of_every_row(cli, nod):
+    options = *SMOKE, *ONE_STEP, "--data", "data", "--set", "detector=detr", "--json"
+    (table,) = cli("run", "nod", "--rows", "unet-scratch", *options).json
+    steps = json.loads(Path(table["rows"][0]["record"]).read_text())["stages"]
+    (notes,) = (step["notes"] for step in steps if step["kind"] == "train")
+    assert (notes["start"], notes["precision"]) == ("facebook/detr-resnet-50", "float32")
+    assert notes["final_losses"]["detection"] > 0 and rows(table)["unet-scratch"]["AP"] is not None

@@ -12,8 +12,8 @@ import torch
 import bench
 from adapters import registry
 from bench.data import lmot_s
-from bench.experiments.api import Request
 from bench.experiments.records import read_records
+from bench.experiments.request import Request
 from bench.media import video
 from bench.pipeline.cache import with_ancestors
 from tests.adapters.test_checkpoints import authors_keys
@@ -364,3 +364,16 @@ def test_the_committed_embedded_results_are_those_of_todays_recipes():
     assert {"table1", "table3", "table5"} <= set(names)
     declared = {stage.key for stage in with_ancestors(Request(names, (), 1, {}).stages())}
     assert {step.key for own in records if own.table != "compare" for step in own.stages} <= declared
+
+
+def test_a_deeper_elvis_head_changes_only_the_rows_that_have_one(cli):
+    def trainings(*options):
+        planned = cli(
+            "run", "table2", "--rows", "genvis-r10", "genvis-r10+elvis", *SMOKE, "--dry-run", "--json", *options
+        )
+        return {own["key"]: own["label"] for own in planned.json if own["stage"] == "train"}
+
+    usual, deeper = trainings(), trainings("--set", "head_layers=3")
+    assert [deeper[key].partition(",")[0] for key in deeper.keys() - usual.keys()] == ["genvis-r10+elvis"]
+    head = registry.vis_model("genvis-r10+elvis", "smoke", 3).model.build(4).sem_seg_head.enhancer
+    assert len(head.transformer.encoder["layers"]) == 3

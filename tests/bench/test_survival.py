@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from bench.experiments import api, lanes
 from bench.experiments.records import read_records
-from bench.pipeline import loop
+from bench.pipeline import loop, optimiser
 from tests.support import ROOT
 
 SMOKE = ("--scale", "smoke")
@@ -101,7 +101,7 @@ def test_a_run_killed_at_twenty_moments_ends_as_an_unbroken_one():
 
 @pytest.fixture
 def stopped_at_step_3(monkeypatch):
-    real = loop.rate_factor
+    real = optimiser.rate_factor
 
     def interrupting(phase, step):
         if step == 2:

@@ -42,6 +42,11 @@ def peak_mib(function):
 
 
 @pytest.fixture
+def peak():
+    return peak_mib
+
+
+@pytest.fixture
 def note(request):
     return lambda text: LINES.append(f"{request.node.name}: {text}")
 

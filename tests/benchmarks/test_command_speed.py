@@ -1,5 +1,7 @@
 """The commands that have no peer, as whole processes: on a small input, and on ten times as much."""
 
+import itertools
+import os
 import shutil
 from pathlib import Path
 
@@ -11,9 +13,14 @@ from skimage import data
 
 from bench.experiments.records import read_record, write_record
 from bench.media.footage import save_frames
-from tests.support import ROOT
+from tests.support import ROOT, trees
 
 SMOKE = "--scale smoke --synth lv"
+
+
+def grows_linearly(note, usual, large):
+    note(f"{usual.seconds:.2f} s and {usual.mib:.0f} MiB grow to {large.seconds:.2f} s and {large.mib:.0f} MiB")
+    assert large.seconds <= 10 * usual.seconds and large.mib <= 2 * usual.mib
 
 
 @pytest.mark.parametrize("word", ["--help", "list"])
@@ -28,9 +35,12 @@ def test_start_up(word, command, note):
     [
         "synth clean{n} out{n} --synth matched --like data{n}/dark",
         "profile data{n}/dark --synth matched",
+        "profile data{n}/dark --synth ours --scale smoke",
+        "score enhance clean{n} data{n}/dark/night --metrics psnr ssim",
         "score realism data{n}/dark clean{n} --metrics kld noise_kld",
         "data check data{n}",
         f"predict retinanet-r10 clean{{n}} out{{n}} {SMOKE}",
+        f"predict genvis-r10 clean{{n}} out{{n}} {SMOKE}",
         f"predict sdsd clean{{n}} out{{n}} {SMOKE}",
         "leaderboard --out board{n}",
         "check board{n} --update --baseline base{n}.json",
@@ -46,21 +56,39 @@ def test_ten_times_the_input(words, command, note):
         for k in range(count):
             write_record(Path(f"board{size}/results"), msgspec.structs.replace(record, name=f"row{k}"))
     _, usual, large = (command(*words.format(n=size).split()) for size in (0, 1, 10))
-    note(f"{usual.seconds:.2f} s and {usual.mib:.0f} MiB grow to {large.seconds:.2f} s and {large.mib:.0f} MiB")
-    assert large.seconds <= 10 * usual.seconds and large.mib <= 2 * usual.mib
+    grows_linearly(note, usual, large)
 
 
-def test_runs_and_upkeep(command, note):
-    for words in (
-        "run table1 table3 table5 --scale smoke",
-        "run table1 table3 table5 --scale smoke",
-        "compare --scale smoke",
-        "data export table1 exported --scale smoke",
-        "cache show",
-        "cache prune",
-        "adapter check matched",
-    ):
-        shutil.rmtree("results", ignore_errors=True)
-        done = command(*words.split(), *["--cache", "own"] * ("adapter" not in words))
-        note(f"{words}: {done.seconds:.1f} s, {done.mib:.0f} MiB")
-        assert done.mib <= 6 << 10
+@pytest.mark.parametrize("words", ["run table3 table5 --rows ours", "compare --synth lv", "data export table1 out{n}"])
+def test_ten_times_the_data_and_steps(words, command, note):
+    def cold(size):
+        limits = {"scenes": f"[{6 * size},{3 * size},5]", "steps": 4 * size, "realism_frames": 4 * size}
+        limits |= dict.fromkeys(("train_videos", "test_videos", "test_pairs", "test_images"), 6 * size)
+        options = [word for name, value in limits.items() for word in ("--set", f"{name}={value}")]
+        return command(*words.format(n=size).split(), "--scale", "smoke", "--cache", f"cache{size}", *options)
+
+    grows_linearly(note, cold(1), cold(10))
+
+
+def test_a_repeated_run_and_the_upkeep_of_its_cache(command, note):
+    run = ["run", "table1", "table3", "table5", "--scale", "smoke", "--cache", "own"]
+    cold, again = command(*run), command(*run)
+    note(f"cold {cold.seconds:.1f} s and {cold.mib:.0f} MiB; again {again.seconds:.1f} s and {again.mib:.0f} MiB")
+    assert again.seconds <= cold.seconds / 10
+    for copy, folder in itertools.product(range(10), Path("own").glob(f"*/{'?' * 20}")):
+        shutil.copytree(folder, Path("tenfold", folder.parent.name, f"{copy}{folder.name[1:]}"), copy_function=os.link)
+    for verb in ("show", "prune"):
+        grows_linearly(note, *(command("cache", verb, "--cache", own) for own in ("own", "tenfold")))
+
+
+@pytest.mark.parametrize("words", ["adapter check matched", "adapter check genvis-r10", "check --only scoring noise"])
+def test_checks_of_a_fixed_size(words, command, note):
+    done = command(*words.split())
+    note(f"{done.seconds:.1f} s, {done.mib:.0f} MiB")
+    assert done.mib <= 2 << 10
+
+
+def test_building_lmot_s(command, note):
+    for frames in (1, 10):
+        trees.lmot(Path(f"data{frames}/lmot"), frames=frames)
+    grows_linearly(note, *(command("data", "lmot-s", f"data{frames}") for frames in (1, 10)))

@@ -17,7 +17,7 @@ from adapters import vis_checkpoints, weights
 from adapters.checkpoints import load_strictly
 from adapters.vis_recipes import BACKBONES
 from bench.experiments.records import read_records
-from bench.pipeline import loop
+from bench.pipeline import devices
 from reference_impl.vis import inference
 from reference_impl.vis.losses import Targets
 from reference_impl.vis.minvis import Clips, MinVis
@@ -49,7 +49,7 @@ def twins(name):
     trunk.load_state_dict({key: tensors[key] for key in trunk.state_dict()})
     renamed = vis_checkpoints.from_hub(theirs.state_dict())
     load_strictly(ours, {key.replace("trunk._backbone.", ""): value for key, value in renamed.items()}, "transformers")
-    return loop.place(ours, CPU, None), theirs
+    return devices.place(ours, CPU, None), theirs
 
 
 def frames(count, size):
@@ -72,7 +72,7 @@ def test_a_training_step(name, batch, size, race):
         losses[side] = loss.item()
 
     def our_step():
-        with loop.autocast(CPU, "mixed"):
+        with devices.autocast(CPU, "mixed"):
             loss = sum(ours.losses(Clips(images, images, Targets(labels, masks), 1), 0).values())
         step(0, loss)
 
@@ -88,7 +88,7 @@ def test_inference_from_360p_frames_to_run_lengths_at_720p(race, note):
     (ours, theirs), clip, found = (model.eval() for model in twins("r50")), frames(4, (360, 640)), {}
 
     def our_way(part=clip):
-        with loop.autocast(CPU, "mixed"):
+        with devices.autocast(CPU, "mixed"):
             found["ours"] = inference.find_tracks(ours, lambda start: iter(part[start:]), (720, 1280), 10)
 
     @torch.no_grad()

@@ -10,7 +10,7 @@ from skimage import data
 
 import bench
 from bench import synth_files
-from bench.data.box_sets import Photo
+from bench.data.photos import Photo
 from bench.media import video
 from bench.media.footage import save_frames
 from bench.media.images import read_image, write_image

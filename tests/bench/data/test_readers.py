@@ -10,7 +10,7 @@ from PIL import Image
 from adapters.errors import InputError
 from bench.data import coco, davis, lmot, lmot_s, masks, pairs, real_lol_blur, youtube_vis
 from bench.data.layout import NoImages
-from bench.media.footage import scenes_under
+from bench.media.finding import scenes_under
 from tests.support import trees
 from tests.support.trees import SIZE, box_mask, picture, save
 

@@ -12,8 +12,8 @@ from adapters.phases import Phase
 from adapters.windows import enhanced_frames, window
 from bench.data import camera, masks, scenes, youtube_vis
 from bench.data.selection import held_out
-from bench.experiments.api import Request
-from bench.pipeline import clips, profiles, vis
+from bench.experiments.request import Request
+from bench.pipeline import clips, darkened, vis
 from bench.pipeline.cache import with_ancestors
 from bench.pipeline.dark_data import camera_footage
 from bench.pipeline.labelled_data import vis_data
@@ -30,7 +30,7 @@ def test_rows_see_the_same_clips_and_differ_only_in_their_darkening():
     videos, phase = (vis_data(setup).train.value, registry.vis_model("genvis-r10", "smoke").steps[-1].phase)
     ways = [
         None,
-        *(profiles.video_darkening(setup, name, camera_footage(setup)) for name in ("lv", "ours-random")),
+        *(darkened.video_darkening(setup, name, camera_footage(setup)) for name in ("lv", "ours-random")),
     ]
     for index in (7, 0, 3):
         clean, first, second = (vis.samples(videos, None, phase, way, seed=1)(index) for way in ways)

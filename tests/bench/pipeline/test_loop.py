@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from adapters import registry
 from adapters.phases import Phase
 from adapters.protocols import EnhanceSample
-from bench.pipeline import checkpoint, loop
+from bench.pipeline import checkpoint, loop, optimiser
 from tests.support import gradients, torchrun
 from tests.support.trees import picture
 
@@ -79,8 +79,8 @@ def test_schedules():
         registry.vis_model("genvis-r50", "paper").steps[0].phase,
         registry.enhancer("sdsd", "paper").steps[0].phase,
     )
-    assert [loop.rate_factor(genvis, step) for step in (0, 9_999, 10_000)] == pytest.approx([1, 1, 0.1])
-    assert [loop.rate_factor(sdsd, step) for step in (0, 25_000, 49_999, 50_000, 100_000)] == pytest.approx(
+    assert [optimiser.rate_factor(genvis, step) for step in (0, 9_999, 10_000)] == pytest.approx([1, 1, 0.1])
+    assert [optimiser.rate_factor(sdsd, step) for step in (0, 25_000, 49_999, 50_000, 100_000)] == pytest.approx(
         [1, 0.5, 0, 1, 0.5], abs=1e-6
     )
 

@@ -1,0 +1,115 @@
+"""What a user asked to run, and the tables that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from adapters.errors import InputError, unknown
+from bench import methods
+from bench.config import FILE, read_config
+from bench.experiments import (
+    detection_tables,
+    enhancement_tables,
+    planning,
+    robustness_tables,
+    synthesis_tables,
+    vis_tables,
+)
+from bench.pipeline.cache import Stage, with_ancestors
+from bench.pipeline.setup import Setup, make_setup
+
+if TYPE_CHECKING:
+    pass
+
+
+_TABLES: dict[str, planning.Declare] = {
+    "table1": vis_tables.table1,
+    "table2": vis_tables.table2,
+    "table3": vis_tables.table3,
+    "table4": synthesis_tables.table4,
+    "table5": enhancement_tables.table5,
+    "tableS1": vis_tables.table_s1,
+    "tableS2": vis_tables.table_s2,
+    "tableS3": enhancement_tables.table_s3,
+    "estimators": synthesis_tables.estimator_table,
+    "ready": vis_tables.ready,
+    "nod": detection_tables.nod,
+    "shelf": detection_tables.shelf,
+    "darkness": robustness_tables.darkness,
+    "transfer": robustness_tables.transfer,
+    "realism": synthesis_tables.realism_table,
+}
+
+
+def as_assignments(overrides: Mapping[str, Any]) -> list[str]:
+    """As --set takes them. TOML reads finetune.steps as a table within a table."""
+    flat: dict[str, Any] = {}
+    for key, value in overrides.items():
+        nested = isinstance(value, dict) and not key.endswith("augmentation")
+        flat |= {f"{key}.{name}": own for name, own in value.items()} if nested else {key: value}
+    return [f"{key}={msgspec.json.encode(value).decode()}" for key, value in flat.items()]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for, as plain values that can travel to another machine."""
+
+    experiments: Sequence[str]
+    synthesizers: Sequence[str]  # to compare
+    seeds: int
+    options: Mapping[str, Any]  # for make_setup
+
+    def parts(self) -> list[Request]:
+        """Each of the user's own experiments has settings of its own, which the command line's add to."""
+        own = read_config().experiments
+        if taken := [name for name in own if name.lower() in map(str.lower, _TABLES)]:
+            raise InputError(f"{FILE}: [experiments.{taken[0]}]: that name is taken. Choose another.")
+        rest = [name for name in self.experiments if name not in own]
+        parts = [replace(self, experiments=rest)] if rest or not self.experiments else []
+        for name in dict.fromkeys(name for name in self.experiments if name in own):
+            overrides = [*as_assignments(own[name].set), *self.options.get("overrides", ())]
+            options = {"experiment": name, "overrides": overrides, "rows": self.options.get("rows") or own[name].rows}
+            parts.append(Request(own[name].tables, (), max(self.seeds, own[name].seeds), {**self.options, **options}))
+        return parts
+
+    def plan(self) -> tuple[Setup, list[planning.Planned]]:
+        spellings = {name.lower(): name for name in _TABLES}
+        if strangers := [name for name in self.experiments if name.lower() not in spellings]:
+            raise unknown("experiment", strangers[0], [*_TABLES, *read_config().experiments])
+        if not (self.experiments or self.synthesizers):
+            raise InputError(f"Name an experiment to run: {', '.join(_TABLES)}.")
+        for name in self.synthesizers:
+            methods.synthesizer(name)
+        declarations = [_TABLES[name] for name in dict.fromkeys(spellings[name.lower()] for name in self.experiments)]
+        if self.synthesizers:
+            declarations.append(partial(synthesis_tables.compare, names=list(dict.fromkeys(self.synthesizers))))
+        setup = make_setup(**self.options)
+        return setup, planning.plan(setup, declarations, self.seeds)
+
+    def stages(self) -> list[Stage[Any]]:
+        return planning.stages_of(self.plan()[1])
+
+
+def dry_run(request: Request) -> list[dict[str, Any]]:
+    """Every stage in order, with whether it is cached, and the data and outside weights that it needs."""
+
+    def data_of(stage: Stage[Any]) -> list[str]:
+        return [own.label for own in with_ancestors(stage.inputs) if own.kind in ("data", "missing")]
+
+    return [
+        {
+            "stage": stage.kind,
+            "label": stage.label,
+            "cached": None if stage.build is None else stage.cache.holds(stage),
+            "data": data_of(stage),
+            "needs": list(stage.needs),
+            "key": stage.key,
+        }
+        for stage in with_ancestors([stage for part in request.parts() for stage in part.stages()])
+        if stage.build is not None or stage.kind in ("data", "checkpoint", "missing")
+    ]

@@ -1,0 +1,62 @@
+"""Finding the footage in a folder, and telling a video's frames from unrelated stills."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from adapters.errors import InputError
+from adapters.protocols import Frame
+from bench.files import walk
+from bench.media import images, video
+from bench.media.footage import Footage
+from bench.media.images import images_in, read_image
+
+
+def footage_under(root: Path) -> list[Footage]:
+    """Each video file, and each folder's images, named by their path below `root`."""
+    if not root.exists():
+        raise InputError(f"{root}: no such file or folder.")
+    if root.is_file():
+        return [Footage(root.name, (root,))]
+    found = []
+    for folder in walk(root):
+        if stills := images_in(folder):
+            found.append(Footage(folder.relative_to(root).as_posix(), tuple(stills)))
+        found += [Footage(file.relative_to(root).as_posix(), (file,)) for file in images_in(folder, video.SUFFIXES)]
+    if not found:
+        raise InputError(
+            f"{root}: it holds no images or videos ({', '.join(sorted(images.SUFFIXES | video.SUFFIXES))})."
+        )
+    return found
+
+
+def scenes_under(root: Path) -> list[Footage]:
+    """Like `footage_under`, but a folder of unrelated stills gives one scene for each."""
+    scenes = []
+    for footage in footage_under(root):
+        if footage.is_video or is_one_scene(footage.files):
+            scenes.append(footage)
+        else:
+            scenes += [Footage((Path(footage.name) / file.name).as_posix(), (file,)) for file in footage.files]
+    return scenes
+
+
+def is_one_scene(files: Sequence[Path]) -> bool:
+    """Neighbouring frames of a video have one size, and most look alike."""
+    alike = []
+    for index in np.unique(np.linspace(0, len(files) - 2, 5).astype(int)) if len(files) > 1 else ():
+        first, second = read_image(files[index]), read_image(files[index + 1])
+        if first.shape != second.shape:
+            return False
+        alike.append(float(thumbnail(first) @ thumbnail(second)) >= 0.8)
+    return 2 * sum(alike) >= len(alike)
+
+
+def thumbnail(frame: Frame) -> NDArray[np.float32]:
+    """A unit vector whose product with another is the correlation of the two frames at 16x16."""
+    small = cv2.resize(frame.mean(2, np.float32), (16, 16), interpolation=cv2.INTER_AREA).ravel()
+    centred = small - small.mean()
+    return np.asarray(centred / max(float(np.linalg.norm(centred)), 1e-6), np.float32)
