@@ -247,7 +247,7 @@ def test_nod_at_paper_scale_from_a_coco_checkpoint(cli, nod):
     unet, detector = (step for step in steps if step["kind"] == "train")
     assert (table["data"], unet["label"]) == ("nod-sony", "unet, unet on coco/train")
     assert detector["notes"]["start"] == "the authors' checkpoint retinanet-r50"
-    assert detector["settings"]["phase"]["momentum"] == 0.9 and rows(table)["everything"]["AP_extreme"] is not None
+    assert detector["settings"]["phase"]["momentum"] == 0.9 and rows(table)["everything"]["AP"] is not None
 
 
 def test_detr_is_fine_tuned_as_the_detector_of_every_row(cli, nod):
