@@ -92,10 +92,11 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def to_latex(grid: Grid) -> str:
-    """Needs the booktabs package."""
+    """Needs the booktabs and graphicx packages."""
 
     def text(words: str) -> str:
         return one_line(words).translate(str.maketrans(_LATEX))
@@ -104,23 +105,15 @@ def to_latex(grid: Grid) -> str:
         if not isinstance(cell, Value):
             return text(_plain(cell))
         first, *rest = map(text, cell.parts())
-        return " ".join(
-            [rf"\textbf{{{first}}}" if cell.bold else first, *(rf"{{\scriptsize {part}}}" for part in rest)]
-        )
+        lines = [rf"\textbf{{{first}}}" if cell.bold else first, *(rf"\scriptsize {part}" for part in rest)]
+        return r"\begin{tabular}[t]{@{}r@{}}" + r"\\[-3pt]".join(lines) + r"\end{tabular}" if rest else lines[0]
 
     alignment = "".join("r" if is_numeric(grid, column) else "l" for column in range(len(grid.columns)))
     head, *body = (" & ".join(map(cell_text, row)) + r" \\" for row in [grid.columns, *grid.rows])
     caption = rf"\caption{{{text(' '.join([grid.title + '.', *grid.notes]))}}}"
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        caption,
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        head,
-        r"\midrule",
-    ]
-    return "\n".join([*lines, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]) + "\n"
+    rows = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    tabular = [rf"\begin{{tabular}}{{{alignment}}}", *rows, r"\end{tabular}}"]
+    return "\n".join([r"\begin{table}", r"\centering", caption, _SHRINK_TO_FIT, *tabular, r"\end{table}"]) + "\n"
 
 
 def to_csv(grids: Sequence[Grid]) -> str:

@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -175,3 +178,14 @@ def test_what_the_first_release_stored_still_opens(cli):
         dark = bench.darken(picture(0, size=(16, 16)), name, profile=stored / f"{name}.png.profile.json")
         assert abs(dark.astype(int) - read_image(stored / f"{name}.png")).mean() < 0.01
     registry.enhancer("sdsd", "smoke").model.build(0).load_state_dict(load_file(stored / "sdsd.safetensors"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX Live")
+def test_the_committed_latex_tables_compile_and_fit_the_page():
+    tables = "".join(file.read_text() + r"\clearpage" for file in (ROOT / "leaderboards/latex").glob("*.tex"))
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    Path("all.tex").write_text(f"{start}\n{tables}\n\\end{{document}}")
+    log = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], capture_output=True, text=True, check=True).stdout
+    assert "too large" not in log
+    # A caption may overhang by a long word.
+    assert max(map(float, re.findall(r"Overfull .hbox \(([\d.]+)pt", log)), default=0) < 15
