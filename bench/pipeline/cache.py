@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -73,6 +73,7 @@ class Stage(Generic[Value]):
     build: Callable[[Path], Notes | None] | None  # None for a view of its inputs, which stores nothing
     together: bool = False  # every process takes part in building it
     needs: Sequence[str] = ()  # weights from outside
+    _kept: list[Value] = field(default_factory=list, init=False, repr=False)
 
     @cached_property
     def key(self) -> str:
@@ -82,10 +83,13 @@ class Stage(Generic[Value]):
     def folder(self) -> Path:
         return self.cache.root / self.kind / self.key
 
-    @cached_property
+    @property
     def value(self) -> Value:
-        self.cache.ensure(self)
-        return self.read(self.folder)
+        # In Python 3.11 a cached_property holds one lock for all stages, which a build's threads would wait for.
+        if not self._kept:
+            self.cache.ensure(self)
+            self._kept.append(self.read(self.folder))
+        return self._kept[0]
 
     def manifest(self) -> Manifest:
         self.cache.ensure(self)

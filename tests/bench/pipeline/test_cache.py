@@ -35,6 +35,19 @@ def test_a_stage_is_built_once_and_again_when_anything_before_it_changes():
     assert [step.kind for step in chain(built).history()] == ["first", "second"]
 
 
+def test_the_threads_of_a_build_can_read_its_inputs():
+    given, seen = chain([]), []
+
+    def build(folder):
+        reader = threading.Thread(target=lambda: seen.append(given.value), daemon=True)
+        reader.start()
+        reader.join(10)  # so that a deadlock fails the test and does not hang it
+        (folder / "value").write_text("".join(seen))
+
+    stage = given.cache.stage("third", "third", {}, [given], build, lambda folder: (folder / "value").read_text())
+    assert stage.value == given.value
+
+
 def test_a_failed_build_leaves_nothing_that_counts():
     built = []
     with pytest.raises(OSError, match="full"):
