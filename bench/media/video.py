@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -42,6 +42,11 @@ class Timing(NamedTuple):
     pixel_aspect: Fraction | None = None
 
 
+def _fraction(ratio: Any) -> Fraction | None:
+    """PyAV's ratios are of another type from one release to the next, and an unset one is None or 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else None
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStream]]:
     limit_bytes(path, MAX_BYTES)
@@ -51,7 +56,9 @@ def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStre
             if not container.streams.video:
                 raise InputError(f"{path}: it holds no video.")
             stream = container.streams.video[0]
-            check_size(path, stream.height, stream.width)
+            if not stream.codec_context:
+                raise InputError(f"{path}: FFmpeg has no decoder for its codec.")
+            check_size(path, stream.codec_context.height, stream.codec_context.width)
             yield container, stream
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path}: not a readable video ({error.strerror}).") from None
@@ -62,27 +69,25 @@ def timing(path: Path) -> Timing:
         packets = [packet.is_discard for packet in container.demux(stream) if packet.size]
         if not packets or ("mp4" in container.format.name and len(packets) < stream.frames):
             raise InputError(f"{path}: the video is cut off; it has {len(packets)} of its {stream.frames} frames.")
-        rate = stream.guessed_rate or DEFAULT_RATE
-        codec, aspect = stream.codec_context, stream.sample_aspect_ratio
+        rate = _fraction(stream.guessed_rate) or DEFAULT_RATE
+        codec, aspect = stream.codec_context, _fraction(stream.sample_aspect_ratio)
         if aspect and aspect != 1:
             container.seek(0)
             aspect = 1 / aspect if round(next(container.decode(stream)).rotation / 90) % 2 else aspect
-        tick = stream.time_base or 1 / rate
+        tick = _fraction(stream.time_base) or 1 / rate
         return Timing(packets.count(False), rate, tick, codec.color_primaries, codec.color_trc, aspect)
 
 
 def read_video(path: Path, only: Container[int] | None = None) -> Iterator[Timed]:
     """Upright RGB frames with their times. Those not among `only` are decoded, but not converted."""
     with _opened(path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
+        rate, tick = _fraction(stream.guessed_rate) or DEFAULT_RATE, _fraction(stream.time_base)
         for index, frame in enumerate(container.decode(stream)):
             if only is not None and index not in only:
                 continue
             pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), round(frame.rotation / 90))
-            if frame.pts is None or stream.time_base is None:
-                seconds = index / (stream.guessed_rate or DEFAULT_RATE)
-            else:
-                seconds = frame.pts * stream.time_base
+            seconds = index / rate if frame.pts is None or tick is None else frame.pts * tick
             yield Timed(np.ascontiguousarray(pixels, np.uint8), seconds)
 
 
@@ -102,15 +107,16 @@ def write_video(path: Path, frames: Iterable[Timed], clock: Timing, crf: int | N
         options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
         stream = container.add_stream(codec, clock.rate, options=options)
         assert isinstance(stream, VideoStream)
-        stream.height, stream.width = height, width
+        encoder = stream.codec_context
+        encoder.height, encoder.width = height, width
         subsampled = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-        stream.pix_fmt = {"libx264rgb": "rgb24", "ffv1": "bgr0"}.get(codec, subsampled)
-        stream.codec_context.color_primaries, stream.codec_context.color_trc = clock.primaries, clock.transfer
+        encoder.pix_fmt = {"libx264rgb": "rgb24", "ffv1": "bgr0"}.get(codec, subsampled)
+        encoder.color_primaries, encoder.color_trc = clock.primaries, clock.transfer
         if clock.pixel_aspect:
-            stream.codec_context.sample_aspect_ratio = clock.pixel_aspect
+            encoder.sample_aspect_ratio = clock.pixel_aspect
         if crf is not None:
-            stream.codec_context.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
-        stream.codec_context.time_base = tick = 1 / clock.rate if path.suffix.lower() == ".avi" else clock.tick
+            encoder.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
+        encoder.time_base = tick = 1 / clock.rate if path.suffix.lower() == ".avi" else clock.tick
         last = -1
         for pixels, seconds in chain([first], frames):
             if pixels.shape[:2] != (height, width):

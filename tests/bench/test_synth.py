@@ -47,6 +47,13 @@ def test_every_way_gives_the_pixels_of_darken(inputs, cli, source, target):
     assert (pixels(target) == bench.darken(CLIP, "ours", profile=f"{target}.profile.json")).all()
 
 
+def test_a_video_in_an_unknown_codec_is_named(inputs, cli):
+    cli("synth", "frames", "known.avi")
+    Path("odd.avi").write_bytes(Path("known.avi").read_bytes().replace(b"FFV1", b"QQQQ"))
+    assert "odd.avi: FFmpeg has no decoder" in cli("synth", "odd.avi", "out.mp4", status=2).err
+    assert not Path("out.mp4").exists()
+
+
 def test_an_image_and_its_saved_profile(inputs, cli):
     cli("synth", "frames/1.PNG", "a.png", "--synth", "cui", "--seed", 2)
     cli("synth", "frames/1.PNG", "b.png", "--synth", "cui", "--profile", "a.png.profile.json")
