@@ -51,7 +51,7 @@ class _VdpSample(NamedTuple):
 
 
 class VdpNet(Struct, frozen=True):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     parameters: ClassVar[Sequence[str]] = elvis.Profile.__struct_fields__
     backbone: str
     patch: int
@@ -117,7 +117,7 @@ class _DenSample(NamedTuple):
 
 
 class Den(Struct, frozen=True):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     pretrained: ClassVar[str | None] = None
     parameters: ClassVar[Sequence[str]] = tuple(lin.NOISE_MAXIMA)
     width: int

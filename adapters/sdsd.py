@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Sdsd(Struct, frozen=True):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     window: ClassVar[int] = 5
     pretrained: ClassVar[str | None] = None
     width: int = 64

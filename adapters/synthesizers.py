@@ -32,7 +32,7 @@ def _typed(profile: Profile, shape: type[Shape]) -> Shape:
 
 
 class _FrameByFrame(Struct, frozen=True):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     estimator: ClassVar[str | None] = None
     measures: ClassVar[bool] = False
     whole_clips: ClassVar[bool] = False
@@ -97,7 +97,7 @@ class ReleasedLin(Lin, frozen=True):
 
 class Matched(_FrameByFrame, frozen=True):
     profile_type, darken_frame, measures = matched.Profile, matched.darken, True
-    version = 2
+    version = 3
 
     def measure(self, windows: Sequence[Clip]) -> Profile:
         from reference_impl.synth.matched import tone
@@ -119,7 +119,7 @@ class Matched(_FrameByFrame, frozen=True):
 
 class RandomElvis(_FrameByFrame, frozen=True):
     profile_type, darken_frame = elvis.Profile, elvis.darken
-    version = 2
+    version = 3
 
     def check(self, profile: Profile, frames: int) -> None:
         for key, value in msgspec.structs.asdict(_typed(profile, elvis.Profile)).items():

@@ -20,7 +20,7 @@ Method = Literal["minvis", "genvis", "dvis-segmenter", "dvis", "dvis-offline"]
 
 
 class Mask2FormerVis(Struct, frozen=True):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     method: Method
     size: Architecture
     pretrained: str | None = None

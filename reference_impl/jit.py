@@ -1,17 +1,24 @@
 """The one way in which this package compiles a hot loop."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_EDITION = zlib.crc32(b"".join(source for source in _SOURCES if b"@kernel" in source or b"numba" in source))
+
 
 def kernel(function: Function) -> Function:
     """Compile without the GIL, so that callers spread the work over ordinary threads.
 
-    Numba's own thread pools do not survive the fork of a loader worker.
+    Numba's own thread pools do not survive the fork of a loader worker. There is no `fastmath`: with it, a kernel that
+    calls another rounds one way when just compiled and another way when loaded, and training magnifies that.
     """
-    compiler = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-    return cast(Function, compiler(function))
+    # Numba's cache watches only a kernel's own file, and goes by this name. Kernels call those of other files.
+    function.__qualname__ += f"_{_EDITION:08x}"
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -6,14 +6,13 @@ Neither checks its bounds.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FAST = ("fast",)
 # Callers leave out the first parameter, which is the compiler's.
 _instructions: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
@@ -25,6 +24,15 @@ def _run(context: Any, builder: Any, signature: Any, arguments: Any, place: int)
     return builder.bitcast(builder.gep(array.data, [arguments[place + 1]]), vector.as_pointer())
 
 
+def _total(builder: Any, vector: Any) -> Any:
+    """Half plus half while the length is even. The order is ours, so that the compiler cannot choose the rounding."""
+    index = ir.IntType(32)
+    while (count := vector.type.count) % 2 == 0:
+        halves = (ir.VectorType(index, count // 2)(list(range(at, at + count // 2))) for at in (0, count // 2))
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
+    return reduce(builder.fadd, (builder.extract_element(vector, index(lane)) for lane in range(count)))
+
+
 @_instructions
 def add_scaled(_: Any, lanes: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
     """target[at : at + n] += factor * source[start : start + n]"""
@@ -34,7 +42,7 @@ def add_scaled(_: Any, lanes: Any, target: Any, at: Any, source: Any, start: Any
         values = builder.load(read, align=4)
         first = builder.insert_element(values, arguments[5], ir.IntType(32)(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), len(lanes))(None))
-        total = builder.fadd(builder.load(into, align=4), builder.fmul(spread, values, flags=_FAST), flags=_FAST)
+        total = builder.fadd(builder.load(into, align=4), builder.fmul(spread, values))
         builder.store(total, into, align=4)
 
     return types.void(lanes, target, types.intp, source, types.intp, types.float32), generate
@@ -46,8 +54,6 @@ def dot(_: Any, lanes: Any, left: Any, at: Any, right: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b = (builder.load(_run(context, builder, signature, arguments, place), align=4) for place in (1, 3))
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), a.type])
-        total = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{len(lanes)}f32")
-        return builder.call(total, [ir.FloatType()(0), builder.fmul(a, b, flags=_FAST)], fastmath=_FAST)
+        return _total(builder, builder.fmul(a, b))
 
     return types.float32(lanes, left, types.intp, right, types.intp), generate

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adapters.protocols import Frame
-from bench.scoring.jit import fast_kernel
+from bench.scoring.jit import kernel
 from bench.threads import in_parallel
 
 Floats = NDArray[np.float64]
@@ -38,12 +38,12 @@ def ssim(reference: Frame, output: Frame) -> float:
     return total / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
 
 
-@fast_kernel
+@kernel
 def _ssim_sum(x: Frame, y: Frame) -> float:
     """Works on s = x + y and d = x - y, which need four local means where x and y would need five."""
     height, size = x.shape
     moments, across = np.zeros((4, _SPAN)), np.zeros((4, WINDOW * _PIECE))
-    means, total = np.empty((4, _PIECE)), 0.0
+    means, sums = np.empty((4, _PIECE)), np.zeros(_PIECE)  # one a column, since a single sum would not vectorise
     for start in range(0, size - _MARGIN, _PIECE):
         count = min(_PIECE, size - _MARGIN - start)
         for row in range(height):
@@ -63,24 +63,25 @@ def _ssim_sum(x: Frame, y: Frame) -> float:
             for i in range(count):
                 s2, d2 = s[i] * s[i], d[i] * d[i]
                 of_s, of_d = ss[i] - s2, dd[i] - d2
-                total += (s2 - d2 + 2 * _C1) * (of_s - of_d + 2 * _C2) / ((s2 + d2 + 2 * _C1) * (of_s + of_d + 2 * _C2))
-    return total
+                alike = (s2 - d2 + 2 * _C1) * (of_s - of_d + 2 * _C2)
+                sums[i] += alike / ((s2 + d2 + 2 * _C1) * (of_s + of_d + 2 * _C2))
+    return float(sums.sum())
 
 
 # The last rows lie in a ring, so the weights turn with the newest row's slot.
 _TURNED = np.stack([np.roll(_WEIGHTS, slot + 1) for slot in range(WINDOW)])
 
 
-@fast_kernel
+@kernel
 def _filter_across(row: Floats, out: Floats) -> None:
     for i in range(_PIECE):
-        value = 0.0
-        for tap in range(WINDOW):
-            value += _WEIGHTS[tap] * row[i + 3 * tap]
+        value = _WEIGHTS[WINDOW // 2] * row[i + _MARGIN // 2]
+        for tap in range(WINDOW // 2):  # the window is symmetric
+            value += _WEIGHTS[tap] * (row[i + 3 * tap] + row[i + _MARGIN - 3 * tap])
         out[i] = value
 
 
-@fast_kernel
+@kernel
 def _filter_down(ring: Floats, weights: Floats, out: Floats) -> None:
     for i in range(_PIECE):
         value = 0.0

@@ -11,8 +11,3 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def kernel(function: Function) -> Function:
     """Arithmetic stays exact, since an overlap right at a threshold must fall as in the official scorers."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-
-
-def fast_kernel(function: Function) -> Function:
-    """Sums may be reordered, which lets them vectorise."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
