@@ -92,7 +92,7 @@ class Hub(Struct, frozen=True, tag=True):
 class Restorer(Struct, frozen=True):
     """NOD's U-Net alone, as it is pre-trained: an enhancer of single frames."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     window: ClassVar[int] = 1
     pretrained: ClassVar[str | None] = None
     width: int
