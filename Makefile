@@ -1,15 +1,19 @@
 # `make run` and `make test` set everything up in .venv. Pass more options as in: make run ARGS="--scale smoke"
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
-TORCH ?= torch==2.14.1 torchvision==0.29.1
+# For another build, such as for an older driver: make TORCH="torch torchvision --index-url ADDRESS"
+TORCH ?= torch torchvision
 BIN = $(VENV)/bin
 
-.PHONY: install run test lint check-wheel benchmarks banks
+.PHONY: install run test lint check-wheel release-check benchmarks banks
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/installed: pyproject.toml .python-version
+	@$(PYTHON) -c "" 2>/dev/null || { \
+		echo "$(PYTHON) is missing. Get it with 'uv python install $$(cat .python-version)' or from python.org, or pass PYTHON=PATH."; exit 1; }
+	[ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || \
+		$(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
 	$(BIN)/pip install --quiet $(TORCH)
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	$(BIN)/pip install --quiet --no-deps "trackeval>=1.3,<2"
@@ -36,6 +40,11 @@ check-wheel: install
 	"$(abspath $(BIN))/python" -c "import bench, numpy; assert '/site/' in bench.__file__; \
 		[bench.darken(numpy.zeros((8, 8, 3), 'uint8'), name) for name in ('ours', 'lin', 'matched')]"; \
 	../site/bin/bench check
+
+# What must hold for a release, though not for every change: the committed results are those of today's code.
+release-check: install
+	$(BIN)/pytest tests/release -o addopts=--import-mode=importlib
+	$(BIN)/bench leaderboard --check
 
 benchmarks: install
 	$(BIN)/pytest tests/benchmarks -o addopts=--import-mode=importlib --benchmark-quiet $(ARGS)

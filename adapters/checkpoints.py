@@ -1,80 +1,26 @@
 """Reading other people's checkpoints without running code from them, and loading them strictly."""
 
-import codecs
 import pickle
 import re
-from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from adapters.errors import InputError
+from adapters.unpickling import as_tensor, unpickle
 
 Tensors = dict[str, Tensor]
 
 _CONTAINERS = ("model", "model_state_dict", "state_dict")
 
 
-class _Dtype:
-    """Stands in for NumPy's, which must never be handed state from a file."""
-
-    def __init__(self, code: str, *_: Any) -> None:
-        if not re.fullmatch(r"[fiub]\d", code):
-            raise pickle.UnpicklingError(f"an array of type {code!r}")
-        self.code = code
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.code = (">" if state[1] == ">" else "<") + self.code
-
-
-class _Array:
-    def __init__(self, *_: Any) -> None:
-        self.tensor: Tensor | None = None
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        _, shape, dtype, fortran, content = state
-        values = np.frombuffer(content.encode("latin1") if isinstance(content, str) else content, dtype.code)
-        self.tensor = torch.tensor(
-            values.reshape(shape, order="F" if fortran else "C").astype(values.dtype.newbyteorder("="))
-        )
-
-
-def _from_buffer(content: bytes, dtype: _Dtype, shape: tuple[int, ...], order: str) -> _Array:
-    array = _Array()
-    array.__setstate__((1, shape, dtype, order == "F", content))
-    return array
-
-
-class _ArraysOnly(pickle.Unpickler):
-    """For detectron2's .pkl files, which are dictionaries of NumPy arrays."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            "numpy": {"_reconstruct": _Array, "ndarray": _Array, "dtype": _Dtype, "_frombuffer": _from_buffer},
-            "collections": {"OrderedDict": OrderedDict},
-            "_codecs": {"encode": lambda text, _: codecs.encode(text, "latin1")},
-        }
-        found: Any = allowed.get(module.partition(".")[0], {})
-        if name not in found:
-            raise pickle.UnpicklingError(f"it refers to {module}.{name}")
-        return found[name]
-
-
 def read(file: Path) -> Tensors:
     """The tensors of a .pth, .pkl or .safetensors file, out of whatever dictionary wraps them."""
     try:
-        if file.suffix.lower() == ".safetensors":
-            stored: Any = load_file(file)
-        elif file.suffix.lower() == ".pkl":
-            with file.open("rb") as opened:
-                stored = _ArraysOnly(opened, encoding="latin1").load()
-        else:
-            stored = torch.load(file, map_location="cpu", weights_only=True)
+        stored = load_file(file) if file.suffix.lower() == ".safetensors" else unpickle(file)
     except pickle.UnpicklingError as error:
         detail = re.search(r"it refers to \S+|GLOBAL \S+", str(error))
         cause = (
@@ -86,9 +32,7 @@ def read(file: Path) -> Tensors:
     if isinstance(stored, Mapping):
         stored = next((stored[key] for key in _CONTAINERS if isinstance(stored.get(key), Mapping)), stored)
     items = stored.items() if isinstance(stored, Mapping) else ()
-    tensors: dict[str, Any] = {
-        str(key).removeprefix("module."): value.tensor if isinstance(value, _Array) else value for key, value in items
-    }
+    tensors: dict[str, Any] = {str(key).removeprefix("module."): as_tensor(value) for key, value in items}
     if not tensors or not all(isinstance(value, Tensor) for value in tensors.values()):
         raise InputError(f"{file}: expected a dictionary of tensors, alone or under one of {', '.join(_CONTAINERS)}.")
     return tensors

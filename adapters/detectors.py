@@ -1,7 +1,5 @@
 """RetinaNet and transformers' detectors, alone or with NOD's U-Net and augmentations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -178,7 +176,8 @@ class Nod(Struct, frozen=True):
     def _seen(self, module: Any, frames: Sequence[Frame]) -> tuple[Tensor, list[tuple[int, int]]]:
         """The batch as the detector gets it, and each frame's size before padding."""
         sizes = [(frame.shape[0], frame.shape[1]) for frame in frames]
-        batch = np.zeros((len(frames), *(-(-np.max(sizes, axis=0) // _STRIDE) * _STRIDE), 3), np.uint8)
+        padded = [-(-max(sides) // _STRIDE) * _STRIDE for sides in zip(*sizes, strict=True)]
+        batch = np.zeros((len(frames), *padded, 3), np.uint8)
         for slot, frame in zip(batch, frames, strict=True):
             slot[: frame.shape[0], : frame.shape[1]] = frame
         images = unit_images(batch, module)

@@ -1,7 +1,5 @@
 """A segmenter that needs no training: DETR finds objects now and then, and SAM 2 follows them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field

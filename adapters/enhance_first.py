@@ -1,7 +1,5 @@
 """Enhance, then segment: the usual rival to training in the dark."""
 
-from __future__ import annotations
-
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 

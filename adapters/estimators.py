@@ -1,7 +1,5 @@
 """VDP-Net and Lin's estimator, with their recipes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path

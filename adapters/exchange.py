@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class _Elsewhere(Struct, frozen=True):
     version: ClassVar[int] = 1
 
-    def build(self, classes: int) -> "Module":
+    def build(self, classes: int) -> Module:
         raise PluginError("A command or a file of results cannot be part of another model.")
 
 

@@ -1,7 +1,5 @@
 """A user's function or class behind the protocols. All that it returns is checked."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable, Sequence
 from functools import cache

@@ -46,7 +46,7 @@ def blamed(target: str, kind: type[Exception] = PluginError) -> Iterator[None]:
     """Whatever the user's code raises becomes one line that says where."""
     try:
         yield
-    except (InputError, PluginError):
+    except InputError, PluginError:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)

@@ -4,11 +4,9 @@ Adapters are frozen records. Their fields, with `version`, are all that can chan
 harness hashes them into cache keys. Importing an adapter does not import PyTorch; using it may.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -57,9 +55,6 @@ class Boxes(NamedTuple):
     labels: NDArray[np.int64]
 
 
-Sample = TypeVar("Sample", contravariant=True)
-
-
 class Predictor(Protocol):
     @property
     def version(self) -> int: ...
@@ -68,7 +63,7 @@ class Predictor(Protocol):
         """The module, before any training here. Models that do not classify ignore `classes`."""
 
 
-class Learner(Predictor, Protocol[Sample]):
+class Learner[Sample](Predictor, Protocol):
     """What the one training loop needs."""
 
     @property
@@ -162,15 +157,12 @@ class Measuring(Synthesizer, Protocol):
         """The bank to draw from, for clean footage of which these are a few frames a scene."""
 
 
-Model = TypeVar("Model", covariant=True)
-
-
-class Step(Struct, Generic[Model], frozen=True):
+class Step[Model](Struct, frozen=True):
     model: Model
     phase: Phase
 
 
-class Recipe(Struct, Generic[Model], frozen=True):
+class Recipe[Model](Struct, frozen=True):
     """Training phases in order. Each starts from the weights of the one before; the last model is the result."""
 
     steps: tuple[Step[Model], ...]

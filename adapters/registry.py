@@ -1,7 +1,5 @@
 """Names to adapters. Nothing is imported until it is asked for, so listing names is instant."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """SDSD-Net as an enhancer, with its recipes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import msgspec
 import numba
@@ -20,10 +20,8 @@ _THREADED_FROM = 100_000  # pixels a frame; smaller ones are done before a threa
 _THREADS: int = vars(numba.config)["NUMBA_NUM_THREADS"]  # the usable cores, unless that variable is set
 _BLUR_KEYS = ("blur_sigma_x", "blur_sigma_y", "blur_angle")
 
-Shape = TypeVar("Shape", bound=Struct)
 
-
-def _typed(profile: Profile, shape: type[Shape]) -> Shape:
+def _typed[Shape: Struct](profile: Profile, shape: type[Shape]) -> Shape:
     try:
         # NumPy's numbers and arrays are as welcome as Python's.
         return msgspec.convert(msgspec.to_builtins(profile, enc_hook=lambda x: np.asarray(x).tolist()), shape)

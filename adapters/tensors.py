@@ -1,7 +1,5 @@
 """Devices, and arrays as tensors on the device of the module that will read them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray

@@ -1,7 +1,5 @@
 """MinVIS, GenVIS and DVIS++ behind one protocol."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal

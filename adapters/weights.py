@@ -1,10 +1,7 @@
 """Pretrained weights from the Hugging Face hub, and from their publishers' own addresses."""
 
-from __future__ import annotations
-
 import socket
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,16 +43,31 @@ def hub_tensors(repository: str) -> dict[str, Tensor]:
 
 
 def download(address: str) -> dict[str, Tensor]:
-    """Into PyTorch's cache."""
+    """The tensors of a checkpoint at its publisher's address, kept in PyTorch's cache. Offline, no request is made."""
+    import torch
+    from huggingface_hub import is_offline_mode
+
+    from adapters import checkpoints
+
+    file = Path(torch.hub.get_dir(), "checkpoints", address.rpartition("/")[2])
+    if not file.exists():
+        if is_offline_mode():
+            raise WeightsUnavailable(f"{file.name} is not cached, and HF_HUB_OFFLINE is set; give a local copy")
+        _fetch(address, file)
+    return checkpoints.read(file)
+
+
+def _fetch(address: str, file: Path) -> None:
     import torch
 
+    hash_start = file.stem.rpartition("-")[2]  # PyTorch's publishers end a file's name with it
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
     try:
-        with redirect_stdout(sys.stderr):
-            return torch.hub.load_state_dict_from_url(address, check_hash=True, weights_only=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(address, str(file), hash_start, progress=sys.stderr.isatty())
     except (OSError, RuntimeError) as error:
-        raise WeightsUnavailable(f"{address.rpartition('/')[2]} could not be downloaded; give a local copy") from error
+        raise WeightsUnavailable(f"{file.name} could not be downloaded; give a local copy") from error
     finally:
         socket.setdefaulttimeout(timeout)
 

@@ -1,7 +1,5 @@
 """Running an enhancer along a video."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import TYPE_CHECKING

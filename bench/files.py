@@ -8,14 +8,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from adapters.errors import InputError
 
 StrPath = str | os.PathLike[str]
-Shape = TypeVar("Shape")
 
 
 def entries(folder: Path) -> list[Path]:
@@ -76,7 +75,7 @@ def read_document(path: Path, what: str) -> Any:
         raise InputError(f"{path}: not {what}: {error}.") from None
 
 
-def versioned(document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
+def versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
     """A document of one of our own formats."""
     if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > newest:
         raise InputError(f"its format {document['format']} is from a newer darkbench.")

@@ -3,9 +3,7 @@
 import os
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 def count() -> int:
@@ -30,7 +28,7 @@ def _group() -> Any:
     return torch.distributed.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Every process's value, in the order of their ranks. It is also a barrier."""
     if count() == 1:
         return [value]
@@ -41,6 +39,6 @@ def gather(value: Value) -> list[Value]:
     return values
 
 
-def share(items: list[Value]) -> list[Value]:
+def share[Value](items: list[Value]) -> list[Value]:
     """This process's part of the items. Nothing is padded, so each item is done exactly once."""
     return items[rank() :: count()]

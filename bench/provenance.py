@@ -38,7 +38,7 @@ def _git(root: Path, *arguments: str) -> str | None:
         return subprocess.run(
             ["git", "-C", root, *arguments], capture_output=True, text=True, check=True
         ).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

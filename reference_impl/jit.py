@@ -3,17 +3,15 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 _SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 _EDITION = zlib.crc32(b"".join(source for source in _SOURCES if b"@kernel" in source or b"numba" in source))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile without the GIL, so that callers spread the work over ordinary threads.
 
     Numba's own thread pools do not survive the fork of a loader worker. There is no `fastmath`: with it, a kernel that

@@ -46,7 +46,9 @@ def test_commands_run(page, cli):
     """At smoke scale, on files of the names that they use. Those that need a download or real data only parse."""
     clip = np.stack([trees.picture(k) for k in range(3)])
     for name, frames in (("clean.mp4", clip), ("night.mp4", clip // 6)):
-        video.write_video(Path(name), map(video.Timed, frames, range(3)), video.Timing(3, Fraction(1), Fraction(1)))
+        video.write_video(
+            Path(name), map(video.Timed, frames, range(3), strict=True), video.Timing(3, Fraction(1), Fraction(1))
+        )
     for folder in ("frames", "more-nights", "reference", "output", "real", "synthetic"):
         save_frames(Path(folder), clip)
     trees.youtube_vis(Path("ytvis_2019"))

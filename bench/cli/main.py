@@ -78,4 +78,6 @@ def program() -> int:
     try:
         return main()
     finally:
-        gc.freeze()  # spares the exit a last search
+        # This spares a short command a last search. PyTorch's extensions would report what it leaves as leaks.
+        if "torch" not in sys.modules:
+            gc.freeze()

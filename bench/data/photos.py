@@ -26,7 +26,7 @@ class Photo(NamedTuple):
     extreme: NDArray[np.bool_] | None  # where the annotations say
 
     @staticmethod
-    def unlabelled(name: str, file: Path | None, number: int, size: Size) -> "Photo":
+    def unlabelled(name: str, file: Path | None, number: int, size: Size) -> Photo:
         return Photo(
             name, file, number, size, np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool), None
         )

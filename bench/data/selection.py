@@ -1,7 +1,6 @@
 """Fixed ways of taking part of a data set."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,18 +8,16 @@ from adapters.errors import InputError
 from bench.data.types import Splits
 from bench.seeds import derive
 
-Item = TypeVar("Item")
-
 _MOST_HELD_OUT = 300  # about the size of YouTube-VIS's validation set
 
 
-def spread(items: Sequence[Item], count: int | None) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int | None) -> list[Item]:
     """At most `count` of the items, evenly spaced."""
     kept = len(items) if count is None else min(count, len(items))
     return [items[index] for index in np.linspace(0, len(items) - 1, kept).round().astype(int)]
 
 
-def held_out(items: Sequence[Item], name: Callable[[Item], str], share: float = 0.25) -> Splits[list[Item]]:
+def held_out[Item](items: Sequence[Item], name: Callable[[Item], str], share: float = 0.25) -> Splits[list[Item]]:
     """A fixed part of the training scenes, chosen by their names alone."""
 
     def scene(item: Item) -> str:

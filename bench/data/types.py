@@ -1,6 +1,6 @@
 """What the readers give."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -8,10 +8,8 @@ from bench.media.footage import Footage
 from bench.media.images import Size
 from bench.scoring.coco_json import Category, Id, TrueTrack
 
-Part = TypeVar("Part")
 
-
-class Splits(NamedTuple, Generic[Part]):
+class Splits[Part](NamedTuple):
     train: Part
     test: Part
 
@@ -22,7 +20,7 @@ class Labelled(NamedTuple):
     size: Size  # of the masks; the footage may be smaller
     tracks: list[TrueTrack]
 
-    def first(self, count: int | None) -> "Labelled":
+    def first(self, count: int | None) -> Labelled:
         tracks = [
             msgspec.structs.replace(
                 track, segmentations=track.segmentations[:count], areas=track.areas and track.areas[:count]
@@ -64,5 +62,5 @@ class Pair(NamedTuple):
     dark: Footage
     bright: Footage
 
-    def first(self, count: int | None) -> "Pair":
+    def first(self, count: int | None) -> Pair:
         return Pair(self.dark.first(count), self.bright.first(count))

@@ -1,7 +1,5 @@
 """Running experiments: the one path behind `bench run`, `bench compare` and their Python functions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal

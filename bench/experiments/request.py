@@ -1,11 +1,9 @@
 """What a user asked to run, and the tables that it names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -22,10 +20,6 @@ from bench.experiments import (
 )
 from bench.pipeline.cache import Stage, with_ancestors
 from bench.pipeline.setup import Setup, make_setup
-
-if TYPE_CHECKING:
-    pass
-
 
 _TABLES: dict[str, planning.Declare] = {
     "table1": vis_tables.table1,

@@ -134,7 +134,7 @@ class Footage:
             raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
         return names
 
-    def first(self, count: int | None) -> "Footage":
+    def first(self, count: int | None) -> Footage:
         return self if self.is_video else replace(self, files=self.files[:count])
 
     def _sized(self, frame: Frame) -> Frame:

@@ -1,7 +1,5 @@
 """Stages: steps that are named by a hash of what goes into them, and stored whole or not at all."""
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import os
@@ -9,10 +7,10 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -26,8 +24,6 @@ from bench.files import pretty_json
 from bench.progress import say
 from bench.provenance import Environment, environment
 
-Value = TypeVar("Value", covariant=True)
-Made = TypeVar("Made")
 Notes = Mapping[str, Any]
 
 MANIFEST = "stage.json"
@@ -63,7 +59,7 @@ class Manifest(Struct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage(Generic[Value]):
+class Stage[Value]:
     cache: Cache
     kind: str
     label: str
@@ -73,7 +69,6 @@ class Stage(Generic[Value]):
     build: Callable[[Path], Notes | None] | None  # None for a view of its inputs, which stores nothing
     together: bool = False  # every process takes part in building it
     needs: Sequence[str] = ()  # weights from outside
-    _kept: list[Value] = field(default_factory=list, init=False, repr=False)
 
     @cached_property
     def key(self) -> str:
@@ -83,13 +78,10 @@ class Stage(Generic[Value]):
     def folder(self) -> Path:
         return self.cache.root / self.kind / self.key
 
-    @property
+    @cached_property
     def value(self) -> Value:
-        # In Python 3.11 a cached_property holds one lock for all stages, which a build's threads would wait for.
-        if not self._kept:
-            self.cache.ensure(self)
-            self._kept.append(self.read(self.folder))
-        return self._kept[0]
+        self.cache.ensure(self)
+        return self.read(self.folder)
 
     def manifest(self) -> Manifest:
         self.cache.ensure(self)
@@ -125,7 +117,7 @@ def stored_step(folder: Path) -> Step | None:
     try:
         step = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Manifest).history[-1]
         return step if step.fingerprint == _fingerprint(folder) else None
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError, IndexError):
+    except OSError, msgspec.DecodeError, UnicodeDecodeError, IndexError:
         return None
 
 
@@ -139,7 +131,7 @@ class Cache:
         self._ready: set[str] = set()
         self._alone = False  # the other processes are waiting, so they cannot be asked anything
 
-    def stage(
+    def stage[Made](
         self,
         kind: str,
         label: str,
@@ -157,7 +149,7 @@ class Cache:
         )
         return self._stages.setdefault(stage.key, stage)
 
-    def view(
+    def view[Made](
         self, kind: str, label: str, settings: Mapping[str, Any], inputs: Sequence[Stage[Any]], make: Callable[[], Made]
     ) -> Stage[Made]:
         return self.stage(kind, label, settings, inputs, None, lambda _: make())
@@ -195,7 +187,7 @@ class Cache:
         if not self._alone:  # the processes must agree on what they need not ask again
             self._ready.add(stage.key)
 
-    def _as_main_says(self, question: Callable[[], Made]) -> Made:
+    def _as_main_says[Made](self, question: Callable[[], Made]) -> Made:
         if self._alone:
             return question()
         return processes.gather([question()] if processes.is_main() else [])[0][0]

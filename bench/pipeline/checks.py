@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from adapters.errors import InputError
 from adapters.fingerprints import file_digest
@@ -14,8 +14,6 @@ from bench.pipeline.cache import Cache, Stage, digest
 from bench.progress import track
 from bench.scoring.run_lengths import BadMask, read_runs
 from bench.threads import in_parallel
-
-Data = TypeVar("Data")
 
 
 def _stamp(file: Path) -> tuple[str, int, int, int]:
@@ -47,7 +45,7 @@ def _check_masks(name: str, labels: Videos) -> None:
             raise InputError(f"{name}: video {video.footage.name}, track {error.track}: {error}.") from None
 
 
-def _checked(
+def _checked[Data](
     cache: Cache,
     name: str,
     data: Data,

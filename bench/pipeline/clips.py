@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,7 +18,6 @@ from bench.media.footage import Footage
 from bench.media.images import Size, resize, with_short_side
 from bench.seeds import rng_for
 
-Item = TypeVar("Item")
 Masks = NDArray[np.bool_]
 
 _MAX_TILT = 15.0  # degrees, for pseudo-videos
@@ -30,7 +29,7 @@ def _shuffled(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
     return rng_for(seed, "order", epoch).permutation(count)
 
 
-def in_turn(items: Sequence[Item], seed: int, index: int) -> Item:
+def in_turn[Item](items: Sequence[Item], seed: int, index: int) -> Item:
     """Every item once an epoch, in a new order each time."""
     epoch, place = divmod(index, len(items))
     return items[int(_shuffled(len(items), seed, epoch)[place])]

@@ -31,7 +31,7 @@ class _Objective(nn.Module):
         super().__init__()
         self.learner, self.module = learner, module
 
-    def forward(self, batch: "_Opaque", progress: float) -> dict[str, Tensor]:
+    def forward(self, batch: _Opaque, progress: float) -> dict[str, Tensor]:
         return self.learner.losses(self.module, batch.samples, progress)
 
 

@@ -1,15 +1,13 @@
 """How much data each scale uses, and the changes that --set makes to scales and phases."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from adapters.errors import InputError, unknown
 from adapters.phases import Count, Phase
-
-Settings = TypeVar("Settings", bound=Struct)
 
 
 class Scale(Struct, frozen=True, forbid_unknown_fields=True):
@@ -94,7 +92,7 @@ def _value(text: str) -> Any:
         return text
 
 
-def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def changed[Settings: Struct](settings: Settings, changes: Mapping[str, Any]) -> Settings:
     try:
         return msgspec.convert(msgspec.to_builtins(settings) | dict(changes), type(settings))
     except msgspec.ValidationError as error:

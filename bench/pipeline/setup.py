@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 
@@ -19,8 +19,6 @@ from bench.data.catalogue import DATA_SETS, folders_in
 from bench.files import StrPath
 from bench.pipeline.cache import Cache
 from bench.pipeline.scales import SCALES, Scale, changed, named_values, read_overrides
-
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Setup:
     experiment: str | None = None  # the user's own, if this run is one
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    def once(self, name: str, find: Callable[[], Found]) -> Found:
+    def once[Found](self, name: str, find: Callable[[], Found]) -> Found:
         """Read a data set once a run, however many rows and seeds ask for it."""
         if name not in self._found:
             self._found[name] = find()

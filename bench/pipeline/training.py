@@ -1,13 +1,11 @@
 """From a recipe to trained weights: one stage a phase, each shared by every row that needs it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from adapters.errors import InputError
 from adapters.exchange import Given
@@ -23,8 +21,6 @@ from bench.seeds import derive
 if TYPE_CHECKING:
     from torch.nn import Module
 
-Model = TypeVar("Model", bound=Learner[Any])
-Used = TypeVar("Used", bound=Predictor, covariant=True)
 
 WEIGHTS = "model.safetensors"
 
@@ -40,7 +36,7 @@ class Feed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Used]):
+class Trained[Used: Predictor]:
     name: str
     model: Used
     weights: Stage[Path] | None  # None for a model that comes ready
@@ -126,14 +122,14 @@ def _import_stage(
     return setup.cache.stage("import", label, settings, [file, data], build, lambda folder: folder / WEIGHTS)
 
 
-def imported(
+def imported[Model: Learner[Any]](
     setup: Setup, name: str, model: Model, classes: Callable[[], int] = lambda: 0, data: Stage[Any] | None = None
 ) -> Trained[Model]:
     """The authors' own weights for a whole model, to be scored without training. `data` decides the classes."""
     return Trained(name, model, _import_stage(setup, name, model, classes, data, whole=True), classes, imported=True)
 
 
-def trained(
+def trained[Model: Learner[Any]](
     setup: Setup,
     name: str,
     recipe: Recipe[Model],

@@ -58,7 +58,9 @@ def predict(setup: Setup, job: Job) -> dict[str, Any]:
             made = (model.model.enhance(module, frame[None]) for frame in sources)
         else:
             made = enhanced_frames(model.model, stack.enter_context(model.running(setup))[0], sources)
-        frames = track(map(video.Timed, made, (timed.seconds for timed in for_times)), "enhancing", footage.length)
+        frames = track(
+            map(video.Timed, made, (timed.seconds for timed in for_times), strict=True), "enhancing", footage.length
+        )
         if as_file and draft.suffix.lower() in video.SUFFIXES:
             video.write_video(draft, frames, footage.timing)
         for index, (frame, _) in enumerate(frames):

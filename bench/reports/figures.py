@@ -1,7 +1,5 @@
 """What the drawn figures share: they are stages, and some show footage."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

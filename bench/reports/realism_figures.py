@@ -38,9 +38,8 @@ def signature(frames: Iterable[Frame]) -> Signature:
     """Noise is what the flatter half of each frame's tiles hold beyond a plane."""
     counts, means, powers = np.zeros(256), [np.empty(0)], [np.empty((0, _TILE // 2 + 1))]
     plane = np.linalg.qr(np.column_stack([np.ones(_TILE**2), *np.indices((_TILE, _TILE)).reshape(2, -1)]))[0]
-    rings = np.stack(
-        [(k == _FREQUENCIES).ravel() / (k == _FREQUENCIES).sum() for k in range(1, _TILE // 2 + 1)], axis=1
-    )
+    in_ring = np.equal.outer(_FREQUENCIES.ravel(), np.arange(1, _TILE // 2 + 1))
+    rings = in_ring / in_ring.sum(0)
     for frame in frames:
         counts += np.bincount(frame.ravel(), minlength=256)
         if not min(down := frame.shape[0] // _TILE, across := frame.shape[1] // _TILE):

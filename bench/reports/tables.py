@@ -109,7 +109,7 @@ def reported_grids(table: str) -> list[Grid]:
         Grid(
             f"{table} as reported by the ELVIS paper, on {own.data}",
             ["row", *own.columns],
-            [[name, *map(value, values, own.columns)] for name, values in own.rows.items()],
+            [[name, *map(value, values, own.columns, strict=True)] for name, values in own.rows.items()],
             ["Reported, not measured here, and not comparable with the measured rows."],
         )
         for own in reported(table)

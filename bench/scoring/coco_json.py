@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -95,16 +95,13 @@ class FoundBox(Struct, gc=False):
     file_name: str | None = None
 
 
-Annotation = TypeVar("Annotation")
-
-
-class VideoTruth(Struct, Generic[Annotation]):
+class VideoTruth[Annotation](Struct):
     videos: list[Video]
     categories: list[Category]
     annotations: list[Annotation] | None = None
 
 
-class ImageTruth(Struct, Generic[Annotation]):
+class ImageTruth[Annotation](Struct):
     images: list[Image]
     categories: list[Category]
     annotations: list[Annotation] | None = None
@@ -125,7 +122,7 @@ def read_json(path: Path, shape: Any, task: Task, *, results: bool) -> Any:
     try:
         try:
             return msgspec.json.decode(content, type=shape, strict=False)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
             # Python's own reader also takes a byte-order mark, UTF-16 and NaN, which becomes null here.
             document = _any_json(path, content)
             _check_kind(path, document, task, results)
@@ -211,7 +208,7 @@ def _slices(
     return slices
 
 
-def require_annotations(path: Path, annotations: list[Annotation] | None) -> list[Annotation]:
+def require_annotations[Annotation](path: Path, annotations: list[Annotation] | None) -> list[Annotation]:
     if not annotations:
         raise InputError(
             f"{path}: it has no annotations, so nothing can be scored against it. The official valid.json is "

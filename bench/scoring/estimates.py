@@ -23,11 +23,11 @@ class Estimate(NamedTuple):
     left_out: Floats
     bounds: Interval = (-math.inf, math.inf)
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         paired = len(self.left_out) == len(other.left_out)
         return Estimate(self.value - other.value, self.left_out - other.left_out if paired else np.empty(0))
 
-    def percent_of(self, other: "Estimate") -> "Estimate":
+    def percent_of(self, other: Estimate) -> Estimate:
         with np.errstate(divide="ignore", invalid="ignore"):
             return Estimate(
                 float(100 * np.divide(self.value, other.value)), 100 * self.left_out / other.left_out, (0, math.inf)

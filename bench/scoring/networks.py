@@ -6,15 +6,13 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from adapters import weights
-from adapters.errors import InputError
+from adapters import checkpoints, weights
 from adapters.protocols import Frame
 from adapters.tensors import best_device
 from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
@@ -34,7 +32,11 @@ def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]
 
     tensors, device = hub_tensors(VGG16), best_device(device_name)
     with warnings.catch_warnings(action="ignore"):  # it calls torchvision in an outdated way
-        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+        network = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+    # The package's own loader fails on its linear layers, which are in PyTorch's format from before 1.6.
+    linear_layers = checkpoints.read(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth")
+    for index, layer in enumerate(network.lins):
+        layer.load_state_dict({key: linear_layers[f"lin{index}.{key}"] for key in layer.state_dict()})
     network.net.load_state_dict({key: tensors["features." + key.partition(".")[2]] for key in network.net.state_dict()})
     network.to(device, memory_format=torch.channels_last)
 
@@ -70,27 +72,41 @@ def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats
     return lambda frames: _features(lambda batch: network(batch).pooler_output, map(prepared, frames))
 
 
+def _fid_inception() -> Any:
+    """torchvision's Inception with pytorch-fid's blocks. That package builds it only together with its download."""
+    from pytorch_fid import inception as fid
+    from torchvision.models import Inception3
+
+    network = Inception3(num_classes=1008, aux_logits=False, init_weights=False)
+    network.Mixed_5b = fid.FIDInceptionA(192, pool_features=32)
+    network.Mixed_5c = fid.FIDInceptionA(256, pool_features=64)
+    network.Mixed_5d = fid.FIDInceptionA(288, pool_features=64)
+    network.Mixed_6b = fid.FIDInceptionC(768, channels_7x7=128)
+    network.Mixed_6c = fid.FIDInceptionC(768, channels_7x7=160)
+    network.Mixed_6d = fid.FIDInceptionC(768, channels_7x7=160)
+    network.Mixed_6e = fid.FIDInceptionC(768, channels_7x7=192)
+    network.Mixed_7b = fid.FIDInceptionE_1(1280)
+    network.Mixed_7c = fid.FIDInceptionE_2(2048)
+    return network
+
+
 def inception(file: Path | None = None, device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
     """pytorch-fid's network and resizing, with its own download or a local copy of that file."""
-    from pytorch_fid import inception as fid
+    from pytorch_fid.inception import FID_WEIGHTS_URL
 
     device = best_device(device_name)
     try:
-        if file is None:
-            tensors = weights.download(fid.FID_WEIGHTS_URL)
-        else:
-            tensors = torch.load(file, map_location="cpu", weights_only=True)
-        # The package offers no way to pass weights in.
-        with patch.object(fid, "load_state_dict_from_url", return_value=tensors):
-            network = fid.InceptionV3(resize_input=False).to(device).eval()
-    except Exception as error:
-        if file is not None:
-            raise InputError(f"{file}: not pytorch-fid's Inception weights ({type(error).__name__}).") from None
+        tensors = weights.download(FID_WEIGHTS_URL) if file is None else checkpoints.read(file)
+    except WeightsUnavailable as error:
         raise WeightsUnavailable(
             "pytorch-fid's Inception weights could not be downloaded; give a local copy"
         ) from error
+    network = _fid_inception()
+    checkpoints.load_strictly(network, tensors, f"{file or 'The download'}, as pytorch-fid's Inception weights,")
+    network.fc = torch.nn.Identity()
+    network.to(device).eval()
 
     def prepared(frame: Frame) -> Tensor:
         return F.interpolate(_unit_image(frame, device), (299, 299), mode="bilinear")
 
-    return lambda frames: _features(lambda batch: network(batch)[0], map(prepared, frames))
+    return lambda frames: _features(lambda batch: network(2 * batch - 1), map(prepared, frames))

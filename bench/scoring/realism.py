@@ -41,7 +41,7 @@ class Sampled(NamedTuple):
     described: dict[str, Floats]
     scene: Ints
 
-    def part(self, chosen: NDArray[Any]) -> "Sampled":
+    def part(self, chosen: NDArray[Any]) -> Sampled:
         return Sampled({name: values[chosen] for name, values in self.described.items()}, self.scene[chosen])
 
 

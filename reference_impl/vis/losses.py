@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
     embeddings: Tensor  # (layers, frames, queries, width)
     features: Tensor  # (frames, width, H / 4, W / 4)
 
-    def layers(self, chosen: slice) -> "Prediction":
+    def layers(self, chosen: slice) -> Prediction:
         return Prediction(self.logits[chosen], self.embeddings[chosen], self.features)
 
 
@@ -39,7 +39,7 @@ class Targets(NamedTuple):
     labels: Tensor  # (frames, instances); NONE where the slot holds no target in that frame
     masks: Tensor  # (frames, instances, H, W), bool
 
-    def visible(self) -> "Targets":
+    def visible(self) -> Targets:
         seen = self.masks.view(torch.uint8).flatten(2).amax(-1) > 0
         return Targets(self.labels.where(seen, NONE), self.masks)
 

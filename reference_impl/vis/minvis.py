@@ -68,7 +68,7 @@ class MinVis(nn.Module):
     def segmenter_learns(self) -> bool:
         return self.sem_seg_head.predictor.class_embed.weight.requires_grad
 
-    def train(self, mode: bool = True) -> "MinVis":
+    def train(self, mode: bool = True) -> MinVis:
         super().train(mode)
         self.backbone.train(mode and self.segmenter_learns)
         return self

@@ -291,7 +291,7 @@ def test_the_authors_vdpnet_has_its_blur_labels_translated(tmp_path):
         torch.tensor([0.2, 0.8, 0.5]).logit(),
         torch.tensor([0.4, 0.5, 0.5, 0.5, 0.5, 0.1]).logit(),
     )
-    torch.save({"model_state_dict": tensors, "epoch": 100}, tmp_path / "vdpnet.pth")
+    torch.save({"model_state_dict": tensors, "epoch": 100, "avg_kld": np.float64(0.3)}, tmp_path / "vdpnet.pth")
     model = registry.authors_estimator("vdpnet")
     module = model.build(0).eval()
     model.import_weights(module, tmp_path / "vdpnet.pth", whole=True)

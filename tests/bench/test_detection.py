@@ -221,7 +221,7 @@ def test_predict_keeps_the_frames_and_their_times(cli, model):
     from tests.bench.test_synth import CLIP, TIMES
 
     video.write_video(
-        Path("é t.mp4"), map(video.Timed, CLIP, TIMES), video.Timing(5, video.DEFAULT_RATE, TIMES[1] / 33)
+        Path("é t.mp4"), map(video.Timed, CLIP, TIMES, strict=True), video.Timing(5, video.DEFAULT_RATE, TIMES[1] / 33)
     )
     output = Path("out" if "retina" in model else "out.mp4")
     cli("predict", model, "é t.mp4", output, *SMOKE, "--synth", "lv")

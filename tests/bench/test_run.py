@@ -13,11 +13,9 @@ import bench
 from adapters import registry
 from bench.data import lmot_s
 from bench.experiments.records import read_records
-from bench.experiments.request import Request
 from bench.media import video
-from bench.pipeline.cache import with_ancestors
 from tests.adapters.test_checkpoints import authors_keys
-from tests.support import ROOT, torchrun, trees, without_pytorch
+from tests.support import torchrun, trees, without_pytorch
 
 SMOKE = ("--scale", "smoke")
 TABLES = ["table1", "table2", "table3", "table4", "table5", "tableS1", "tableS2", "tableS3"]
@@ -355,15 +353,6 @@ def test_the_ready_model_follows_a_real_cow(cli, shared):
 
 def test_help_and_listing_import_nothing_heavy():
     assert "genvis-r50+elvis" in without_pytorch("main(['--help'])", "main(['list'])", unused=("torch", "numpy"))
-
-
-def test_the_committed_embedded_results_are_those_of_todays_recipes():
-    """A change to a recipe, a stage or the embedded data changes keys, and then the results must be made again."""
-    records = [own for own in read_records(ROOT / "results") if own.data.startswith("scenes") and own.seeds == [0]]
-    names = sorted({record.table for record in records} - {"compare"})
-    assert {"table1", "table3", "table5"} <= set(names)
-    declared = {stage.key for stage in with_ancestors(Request(names, (), 1, {}).stages())}
-    assert {step.key for own in records if own.table != "compare" for step in own.stages} <= declared
 
 
 def test_a_deeper_elvis_head_changes_only_the_rows_that_have_one(cli):

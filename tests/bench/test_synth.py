@@ -24,7 +24,9 @@ IDENTITY |= {"blur_sigma_x": 0, "blur_sigma_y": 0, "blur_angle": 0}
 @pytest.fixture
 def inputs():
     video.write_video(
-        Path("café clip.mp4"), map(video.Timed, CLIP, TIMES), video.Timing(5, Fraction(30), Fraction(1, 1000))
+        Path("café clip.mp4"),
+        map(video.Timed, CLIP, TIMES, strict=True),
+        video.Timing(5, Fraction(30), Fraction(1, 1000)),
     )
     for number, frame in zip((1, 2, 10, 11, 100), CLIP, strict=True):
         save(Path(f"frames/{number}.PNG"), frame)
@@ -173,7 +175,7 @@ def test_profiles_from_footage_feed_synth(inputs, cli, name):
 
 def test_colour_tags_and_the_shape_of_a_pixel_survive(cli):
     clock = video.Timing(5, Fraction(30), Fraction(1, 1000), primaries=9, transfer=18, pixel_aspect=Fraction(4, 3))
-    video.write_video(Path("hdr.mp4"), map(video.Timed, CLIP, TIMES), clock, crf=10)
+    video.write_video(Path("hdr.mp4"), map(video.Timed, CLIP, TIMES, strict=True), clock, crf=10)
     cli("synth", "hdr.mp4", "dark.mp4")
     with av.open("dark.mp4") as container:
         stream = container.streams.video[0]

@@ -41,7 +41,9 @@ def written(name, copies=1):
         f"{unit}s": repeated(truth[f"{unit}s"], "id"),
         "annotations": repeated(truth["annotations"], f"{unit}_id"),
     }
-    return list(map(dump, peers.trackeval_paths(Path(str(copies))), (truth, repeated(results, f"{unit}_id"))))
+    return list(
+        map(dump, peers.trackeval_paths(Path(str(copies))), (truth, repeated(results, f"{unit}_id")), strict=True)
+    )
 
 
 @pytest.mark.parametrize(("name", "target"), [("youtube-vis", 8), ("crowded", 10)])

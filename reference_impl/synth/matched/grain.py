@@ -56,7 +56,7 @@ def _flat_blocks(windows: Sequence[Pixels]) -> _Blocks:
     # A band that holds only edges, such as that of the lamps, says nothing about noise.
     usable = variation <= 1.5 * np.median(variation) + 0.05
     counts, chosen = np.bincount(band[usable]), []
-    kept = np.flatnonzero(counts >= min(_FEWEST_BLOCKS, counts.max()))
+    kept = np.flatnonzero(counts >= min(_FEWEST_BLOCKS, int(counts.max())))
     for number in kept.tolist():
         flatter = np.flatnonzero(usable & (band == number) & (variation <= np.median(variation[band == number])))
         flatter = flatter[np.argsort(variation[flatter], kind="stable")]

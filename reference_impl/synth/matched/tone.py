@@ -111,15 +111,17 @@ def _tone_curves(dark: Numbers, clean: Numbers) -> list[list[Curve]]:
 
     def toward(logs: Numbers) -> list[Curve]:
         target = np.clip(np.maximum.accumulate(np.exp(logs) - _OFFSET, axis=-1), 0, 255)
-        return list(map(_curve, typical_clean, target))
+        return list(map(_curve, typical_clean, target, strict=True))
 
     # The typical clean scene becomes the typical dark one, and each source adds what its camera did differently.
     alike = np.log(_through(toward(dark_logs.mean(0)), clean) + _OFFSET)
-    curves = list(map(toward, dark_logs.mean(0) + sum(map(_excess, _parts(dark_logs), _parts(alike)))))
+    curves = list(map(toward, dark_logs.mean(0) + sum(map(_excess, _parts(dark_logs), _parts(alike), strict=True))))
     if len(clean) == 1:  # each curve is then exact
         return curves
     # One more curve, the same for all, gives the darkened scenes together the levels of the dark ones together.
-    mending = list(map(_curve, _pooled(np.vstack([_through(own, clean) for own in curves])), _pooled(dark)))
+    mending = list(
+        map(_curve, _pooled(np.vstack([_through(own, clean) for own in curves])), _pooled(dark), strict=True)
+    )
     return [
         [(knots, np.interp(values, *mend)) for (knots, values), mend in zip(own, mending, strict=True)]
         for own in curves

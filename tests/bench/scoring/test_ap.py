@@ -62,7 +62,7 @@ def test_tracks_agree_with_trackeval(tmp_path_factory, seed, objects):
     truth, results = track_files(np.random.default_rng(seed), 5, 4, (40, 56), objects, 8, classes=1)
     # trackeval numbers predictions from 0 and takes 0 for "unmatched", so the first must match nothing.
     results[0]["segmentations"] = [None] * 4
-    files = map(dump, peers.trackeval_paths(folder), (truth, results))
+    files = map(dump, peers.trackeval_paths(folder), (truth, results), strict=True)
     assert_same(bench.score_vis(*files), peers.trackeval_scores(folder))
 
 

@@ -1,4 +1,5 @@
 import json
+from importlib.resources import files
 
 import cv2
 import numpy as np
@@ -40,7 +41,10 @@ def test_lpips_is_torchmetrics_on_the_same_backbone():
         tensors = hub_tensors(VGG16)
     except WeightsUnavailable as error:
         pytest.skip(str(error))
-    theirs = _NoTrainLpips(net="vgg", pnet_rand=True)
+    theirs = _NoTrainLpips(net="vgg", pnet_rand=True, pretrained=False)
+    # The package's own copy of the linear layers, through PyTorch's own reader of the old format.
+    linear_layers = files("torchmetrics.functional.image") / "lpips_models/vgg.pth"
+    theirs.load_state_dict(torch.load(linear_layers, map_location="cpu", weights_only=False), strict=False)
     for key, value in theirs.net.state_dict().items():
         value.copy_(tensors["features." + ".".join(key.split(".")[-2:])])
     first, second = picture(1), noisy(picture(1), 20)

@@ -89,7 +89,7 @@ def test_fid_takes_the_path_of_pytorch_fid(sets, tmp_path, monkeypatch):
     tensors = inception._inception_v3(num_classes=1008, aux_logits=False, weights=None).state_dict()
     for value in (value for value in tensors.values() if value.dim() == 4):
         torch.nn.init.kaiming_normal_(value)
-    torch.save(tensors, tmp_path / "inception.pth")
+    torch.save(tensors, tmp_path / "inception.pth", _use_new_zipfile_serialization=False)  # as the published file is
     ours = bench.score_realism("real", "unlike", metrics=["fid", "kid"], fid_weights="inception.pth")
 
     monkeypatch.setattr(inception, "load_state_dict_from_url", lambda *_, **__: tensors)
@@ -99,5 +99,5 @@ def test_fid_takes_the_path_of_pytorch_fid(sets, tmp_path, monkeypatch):
         for name in ("real", "unlike")
     )
     assert ours["FID"] == pytest.approx(distances.frechet(real, unlike), rel=1e-3) and ours["FID"] > 0
-    with pytest.raises(bench.InputError, match="not pytorch-fid's Inception weights"):
+    with pytest.raises(bench.InputError, match=r"0\.png: not (loaded|a readable checkpoint)"):
         bench.score_realism("real", "unlike", metrics=["fid"], fid_weights="real/0.png")
