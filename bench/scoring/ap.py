@@ -1,6 +1,6 @@
 """The one AP engine. Boxes and mask tracks differ only in the overlaps that they bring to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,7 @@ class Problem(NamedTuple):
     pairs: Pairs
     overlaps: Floats  # for each guess in turn, its IoU with every truth of its unit
     size_limits: tuple[float, float]  # between small, medium and large
+    notes: Sequence[str] = ()  # what reading the files left out or found odd
 
 
 def starts_of(unit: Ints, units: int) -> Ints:

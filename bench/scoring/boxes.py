@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adapters.errors import InputError
-from bench.files import some
 from bench.scoring import coco_json as coco
+from bench.scoring import placing
 from bench.scoring.ap import Guesses, Problem, Truths, pairs_of
 from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
@@ -26,6 +26,7 @@ class BoxTruth(NamedTuple):
     image_index: dict[coco.Id, int]
     class_index: dict[coco.Id, int]
     classes: list[str]
+    categories: list[coco.Category]
 
 
 def _require(path: Path, entries: Sequence[Any], good: Flags, cause: str) -> None:
@@ -56,36 +57,33 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     crowd = np.array([bool(entry.iscrowd) for entry in entries])
     slices = {name: members[order] for name, members in flags.items()}
     truths = Truths(unit[order], label[order], area[order], crowd[order], slices)
-    return BoxTruth(truths, boxes[order], truth.images, images, classes, coco.class_names(truth.categories, classes))
+    names = coco.class_names(truth.categories, classes)
+    return BoxTruth(truths, boxes[order], truth.images, images, classes, names, truth.categories)
 
 
 def units_of(
     images: Sequence[coco.Image], index: dict[coco.Id, int], path: Path, found: Sequence[coco.FoundBox]
 ) -> Ints:
-    """File names decide where the results carry them, since two files may number the same images differently."""
-    by_name = {image.file_name: index[image.id] for image in images if image.file_name}
-    if not found or len(by_name) < len(images) or not all(entry.file_name for entry in found):
-        return coco.places(path, found, "image", index)
-    if strangers := dict.fromkeys(entry.file_name for entry in found if entry.file_name not in by_name):
-        raise InputError(
-            f"{path}: these files are not among the ground truth's: {some(strangers)}. Is it another split?"
-        )
-    return np.array([by_name[str(entry.file_name)] for entry in found])
+    """Return each box's image as its place in the index: by `file_name` where both sides have it, else by id."""
+    names = {image.id: image.file_name for image in images if image.file_name}
+    return placing.units(path, found, "image", "file_name", index, names)
 
 
 def read_problem(truth: BoxTruth, results: Path) -> Problem:
     found = coco.read_json(results, list[coco.FoundBox], "det", results=True)
     unit = units_of(truth.images, truth.image_index, results, found)
-    label = coco.places(results, found, "category", truth.class_index)
+    label = placing.labels(results, found, truth.categories, truth.class_index, truth.truths.label)
     scores = np.fromiter(map(attrgetter("score"), found), np.float64, len(found))
     _require(results, found, np.isfinite(scores), "its score is NaN, infinite or null")
     order = np.argsort(unit, kind="stable")
+    order = order[label[order] != placing.UNLISTED]
+    notes = placing.unlisted_notes(found, label, truth.classes)
     boxes, units = checked_boxes(results, found)[order], len(truth.images)
     guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
     pairs = pairs_of(truth.truths.unit, guesses.unit, units)
     overlaps = box_overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
-    problem = Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS)
-    if found and not found[0].file_name:
+    problem = Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS, notes)
+    if found and not (found[0].file_name and truth.images[0].file_name):
         in_order = sorted(truth.images, key=lambda image: truth.image_index[image.id])
         refuse_other_numbering(
             problem, boxes, truth.boxes, [own.file_name or f"image {own.id}" for own in in_order], results

@@ -80,19 +80,26 @@ class TrueBox(Struct, gc=False):
     area: float | None = None
 
 
-class FoundTrack(Struct):
+class FoundTrack(Struct, omit_defaults=True):
+    """A predicted track. Its names, where it has them, count for more than its ids."""
+
     video_id: Id
     category_id: Id
     score: float | None
     segmentations: list[Mask]
+    video_name: str | None = None  # the folder of the video's frames
+    category_name: str | None = None
 
 
-class FoundBox(Struct, gc=False):
+class FoundBox(Struct, gc=False, omit_defaults=True):
+    """A predicted box. Its names, where it has them, count for more than its ids."""
+
     image_id: Id
     category_id: Id
     score: float | None
     bbox: Box
     file_name: str | None = None
+    category_name: str | None = None
 
 
 class VideoTruth[Annotation](Struct):

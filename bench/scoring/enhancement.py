@@ -10,17 +10,16 @@ import numpy as np
 from adapters.errors import InputError, unknown
 from adapters.protocols import Frame
 from adapters.weights import WeightsUnavailable
-from bench.files import StrPath, some
-from bench.media.finding import footage_under
+from bench.files import StrPath
 from bench.media.footage import Footage
 from bench.media.images import read_image
 from bench.progress import track
 from bench.scoring import fidelity
 from bench.scoring.estimates import Estimate, Floats, Scores, groups_of, mean_of, summary
+from bench.scoring.pairs import Scene, paired
 from bench.threads import in_parallel
 
 Matching = Literal["histogram", "mean"]
-Scene = tuple[Footage, Footage]  # reference, output
 
 METRICS = {"PSNR": (0.0, np.inf), "SSIM": (-1.0, 1.0), "LPIPS": (0.0, np.inf)}
 _SMALLEST = {"PSNR": 1, "SSIM": fidelity.WINDOW, "LPIPS": 16}
@@ -92,56 +91,9 @@ def scene_scores(
     return {metric: mean_of(units[:, column], groups, METRICS[metric]) for column, metric in enumerate(metrics)}
 
 
-def _matched_up(
-    reference: dict[str, Any], output: dict[str, Any], where: tuple[Path, Path], what: str
-) -> list[tuple[Any, Any]]:
-    if reference.keys() != output.keys():
-        lonely = [
-            f"only in {root}: {some(name for name in own if name not in other)}"
-            for root, own, other in ((where[0], reference, output), (where[1], output, reference))
-            if own.keys() - other.keys()
-        ]
-        raise InputError(f"The {what} do not pair up ({len(reference)} against {len(output)}); {'; '.join(lonely)}.")
-    return [(reference[name], output[name]) for name in reference]
-
-
-def _pair_frames(reference: Footage, output: Footage) -> Scene:
-    """By name, whatever the suffix or letter case; in order where the two sides share no name."""
-    if not (reference.is_video or output.is_video):
-        sides = reference.by_stem(), output.by_stem()
-        if sides[0].keys() & sides[1].keys() or reference.length != output.length:
-            both = _matched_up(*sides, where=(reference.files[0].parent, output.files[0].parent), what="frames")
-            return reference, Footage(output.name, tuple(file for _, file in both))
-    if reference.length != output.length:
-        longer, shorter = sorted((reference, output), key=lambda side: -side.length)
-        place = longer.files[0] if longer.is_video else longer.files[0].parent
-        raise InputError(
-            f"{place} has {longer.length} frames and the other side {shorter.length}: "
-            f"its frames {shorter.length} to {longer.length - 1} are unmatched."
-        )
-    return reference, output
-
-
 def pair_up(reference: Path, output: Path) -> list[Scene]:
-    """Subfolders and videos are scenes. In a flat folder each image is one."""
-    references, outputs = footage_under(reference), footage_under(output)
-    if len(references) == len(outputs) == 1:
-        scene = _pair_frames(references[0], outputs[0])
-        if references[0].name == "." and not scene[1].is_video:
-            return [
-                (Footage(a.name, (a,)), Footage(b.name, (b,)))
-                for a, b in zip(scene[0].files, scene[1].files, strict=True)
-            ]
-        return [scene]
-    named = [
-        {(str(Path(own.name).with_suffix("")) if own.is_video else own.name).lower(): own for own in side}
-        for side in (references, outputs)
-    ]
-    if (len(named[0]), len(named[1])) != (len(references), len(outputs)):
-        raise InputError(f"{reference} or {output} holds two videos or folders of the same name; keep one.")
-    return [
-        _pair_frames(*scene) for scene in _matched_up(named[0], named[1], (reference, output), "videos and folders")
-    ]
+    """Return the scenes of two images, videos or folders, with their frames paired by name."""
+    return paired(reference, output).scenes
 
 
 def score_enhance(
@@ -164,7 +116,7 @@ def score_enhance(
             raise unknown("metric", name.lower(), [known.lower() for known in METRICS])
     if match not in (None, "histogram", "mean"):
         raise unknown("matching", str(match), ["histogram", "mean"])
-    scenes = pair_up(Path(reference), Path(output))
+    scenes, examples = paired(Path(reference), Path(output))
     rival = None if against is None else pair_up(Path(reference), Path(against))
     unavailable = {}
     try:
@@ -178,8 +130,7 @@ def score_enhance(
             raise InputError(f"{against} and {output} must both be videos or both be folders.")
         others = scene_scores(rival, list(scores), match, device)
         report["difference"] = summary({name: score.minus(others[name]) for name, score in scores.items()})
-    renamed = any(not (a.is_video or b.is_video or a.by_stem().keys() & b.by_stem().keys()) for a, b in scenes)
-    protocol: dict[str, Any] = {"matching": match, "paired_by_order": renamed and Path(reference).is_dir()}
+    protocol: dict[str, Any] = {"matching": match, "paired_by_order": "order" in examples}
     protocol |= {"LPIPS": "VGG-16, version 0.1"} if "LPIPS" in wanted else {}
     counts = {"scenes": len(scenes), "frames": sum(scene[0].length for scene in scenes)}
     return report | {"protocol": protocol, "counts": counts, "unavailable": unavailable}

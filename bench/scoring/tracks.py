@@ -1,13 +1,14 @@
 """YouTube-VIS files as a problem for the AP engine."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adapters.errors import InputError
 from bench.scoring import coco_json as coco
+from bench.scoring import placing
 from bench.scoring.ap import Guesses, Problem, Truths, pairs_of, starts_of
 from bench.scoring.estimates import Floats
 from bench.scoring.identity import Frames
@@ -33,14 +34,25 @@ class VideoTruth(NamedTuple):
     class_index: dict[coco.Id, int]
     classes: list[str]
     slices: dict[str, np.ndarray]
+    categories: list[coco.Category]
 
 
-def _sorted_by_video(
-    path: Path, tracks: Sequence[Any], videos: dict[coco.Id, int], classes: dict[coco.Id, int]
-) -> VideoFile:
-    unit, label = coco.places(path, tracks, "video", videos), coco.places(path, tracks, "category", classes)
+def _sorted_by_video(path: Path, tracks: Sequence[Any], unit: Ints, label: Ints) -> VideoFile:
     order = np.argsort(unit, kind="stable")
+    order = order[label[order] != placing.UNLISTED]
     return VideoFile(path, tracks, order, unit[order], label[order])
+
+
+def units_of(
+    videos: Sequence[coco.Video], index: dict[coco.Id, int], path: Path, found: Sequence[coco.FoundTrack]
+) -> Ints:
+    """Return each track's video as its place in the index: by `video_name` where both sides have names, else by id."""
+    return placing.units(path, found, "video", "video_name", index, _folder_names(videos))
+
+
+def _folder_names(videos: Sequence[coco.Video]) -> dict[coco.Id, str]:
+    folders = {video.id: PureWindowsPath(video.file_names[0]).parent for video in videos if video.file_names}
+    return {key: folder.as_posix() for key, folder in folders.items() if folder.name}
 
 
 def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
@@ -48,10 +60,14 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> VideoTruth:
     tracks = truth.annotations
     videos = coco.index_by_id(path, truth.videos, "video")
     classes = coco.index_by_id(path, truth.categories, "category")
-    file = _sorted_by_video(path, tracks, videos, classes)
+    unit = coco.places(path, tracks, "video", videos)
+    label = coco.places(path, tracks, "category", classes)
+    file = _sorted_by_video(path, tracks, unit, label)
     slices = {name: members[file.order] for name, members in flags.items()}
     in_order = sorted(truth.videos, key=lambda video: videos[video.id])
-    return VideoTruth(file, in_order, videos, classes, coco.class_names(truth.categories, classes), slices)
+    return VideoTruth(
+        file, in_order, videos, classes, coco.class_names(truth.categories, classes), slices, truth.categories
+    )
 
 
 def _fault(file: VideoFile, entry: int, cause: str) -> InputError:
@@ -82,7 +98,10 @@ def _mean_area(areas: Any) -> Floats:
 def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -> tuple[Problem, list[Frames]]:
     """With `per_frame`, overlaps are also found between classes and kept for each frame."""
     found = coco.read_json(results, list[coco.FoundTrack], "vis", results=True)
-    true, guessed = truth.file, _sorted_by_video(results, found, truth.video_index, truth.class_index)
+    true = truth.file
+    label = placing.labels(results, found, truth.categories, truth.class_index, true.label)
+    guessed = _sorted_by_video(results, found, units_of(truth.videos, truth.video_index, results, found), label)
+    notes = placing.unlisted_notes(found, label, truth.classes)
     scores = np.array([track.score for track in found], np.float64)
     if (bad := np.flatnonzero(~np.isfinite(scores))).size:
         raise _fault(guessed, int(bad[0]), "its score is NaN, infinite or null")
@@ -112,5 +131,5 @@ def read_problem(truth: VideoTruth, results: Path, *, per_frame: bool = False) -
     crowd = np.array([bool(true.tracks[entry].iscrowd) for entry in true.order])
     truths = Truths(true.unit, true.label, true_areas, crowd, truth.slices)
     guesses = Guesses(guessed.unit, guessed.label, guess_areas, scores[guessed.order])
-    problem = Problem(len(truth.videos), truth.classes, truths, guesses, pairs, overlaps, SIZE_LIMITS)
+    problem = Problem(len(truth.videos), truth.classes, truths, guesses, pairs, overlaps, SIZE_LIMITS, notes)
     return problem, list(frames) if per_frame else []

@@ -82,10 +82,6 @@ def test_files_as_users_save_them_pair_up(folders):
     Image.fromarray(np.rot90(frames[11])).save(b / "11.png", exif=exif)
     litter(b)
     assert bench.score_enhance(a, b, metrics=PLAIN) == clean
-    for number, name in enumerate(["2.PNG", "10.png", "11.png"], start=8):  # no name in common: natural order
-        (b / name).rename(b / f"out_{number}.png")
-    by_order = clean | {"protocol": {"matching": None, "paired_by_order": True}}
-    assert bench.score_enhance(a, b, metrics=PLAIN) == by_order
 
 
 def test_grey_and_rotated_jpeg(tmp_path):
@@ -101,7 +97,7 @@ def test_grey_and_rotated_jpeg(tmp_path):
     ("spoil", "message"),
     [
         (lambda b: (b / "10.png").unlink(), r"3 against 2.*only in .*a: 10"),
-        (lambda b: (b / "2.png").rename(b / "3.png"), r"only in .*a: 2; only in .*b: 3"),
+        (lambda b: (b / "2.png").rename(b / "3.png"), r"only in .*a: 2.png; only in .*b: 3"),
         (lambda b: save(b / "11.png", picture(0, size=(40, 64))), r"11\.png is 64x40, but its reference .* is 64x48"),
         (lambda b: save(b / "11.jpg", picture(0)), "have the same name"),
         (lambda b: (b / "2.png").write_bytes((b / "2.png").read_bytes()[:900]), r"2\.png: not a readable image"),
