@@ -1,6 +1,6 @@
 """Footage: a named run of frames, whether an image, a folder of them or a video file."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 
 from adapters.errors import InputError
 from adapters.protocols import Clip, Frame
-from bench.media import video
+from bench.media import headers, images, stacks, video
 from bench.media.images import Size, images_in, read_image, resize, write_image
 from bench.progress import track
 from bench.threads import in_parallel
@@ -23,43 +23,100 @@ _decoded: LRUCache[object, Frame] = LRUCache(1 << 30, getsizeof=lambda frame: fr
 
 @dataclass(frozen=True)
 class Footage:
+    """A run of frames, and how to read them."""
+
     name: str
-    files: tuple[Path, ...]  # images in order, or one video
+    files: tuple[Path, ...]  # images in order, or one video, TIFF stack or animation
     size: Size | None = None  # resize to this when reading
     antialias: bool = True
     annotated: Size | None = None  # a photograph's full size, which lets it be decoded at a reduced one
+    upright: bool = True  # False reads an image's pixels as stored, whatever its EXIF orientation
+    white_level: int | None = None  # the value of white in 16-bit images, by default 65535
+
+    @cached_property
+    def is_stack(self) -> bool:
+        """Tell whether this is one image file of several frames: a TIFF stack or an animation."""
+        if len(self.files) != 1 or self.files[0].suffix.lower() not in images.SUFFIXES:
+            return False
+        try:
+            return images.frame_count(self.files[0]) > 1
+        except InputError:  # a missing or damaged file is reported when it is read
+            return False
 
     @property
     def is_video(self) -> bool:
-        return self.files[0].suffix.lower() in video.SUFFIXES
+        """Tell whether one file holds all the frames: a video, a TIFF stack or an animation."""
+        return self.files[0].suffix.lower() in video.SUFFIXES or self.is_stack
 
     @cached_property
     def timing(self) -> video.Timing:
-        rate = video.DEFAULT_RATE
-        return video.timing(self.files[0]) if self.is_video else video.Timing(len(self.files), rate, 1 / rate)
+        """Return the number of frames and their rate. Stills get the default rate."""
+        if self.is_stack:
+            return stacks.timing(self.files[0])
+        if self.is_video:
+            return video.timing(self.files[0])
+        return video.Timing(len(self.files), video.DEFAULT_RATE, 1 / video.DEFAULT_RATE)
 
     @property
     def length(self) -> int:
+        """Return the number of frames."""
         return self.timing.frames
 
     def _image(self, path: Path) -> Frame:
-        frame = read_image(path, self.annotated, self.size)
+        frame = read_image(path, self.annotated, self.size, upright=self.upright, white_level=self.white_level)
         if self.size and self.annotated and frame.shape[0] < min(self.annotated[0], 2 * self.size[0]):
             return resize(frame, self.size, antialias=False)  # the reduced decode has averaged already
         return self._sized(frame)
 
-    @cached(
-        _decoded, lambda self, path: (path, path.stat().st_ctime_ns, self.size, self.antialias, self.annotated), Lock()
-    )
+    def _cache_key(self, path: Path) -> Hashable:
+        return path, path.stat().st_ctime_ns, self.size, self.antialias, self.annotated, self.upright, self.white_level
+
+    @cached(_decoded, _cache_key, Lock())
     def _kept_image(self, path: Path) -> Frame:
         return self._image(path)
 
     def _video(self, indices: Sequence[int]) -> Iterator[video.Timed]:
-        timed = video.read_video(self.files[0], indices if isinstance(indices, range) else set(indices))
+        path = self.files[0]
+        only = indices if isinstance(indices, range) else set(indices)
+        timed = stacks.read_stack(path, only, upright=self.upright) if self.is_stack else video.read_video(path, only)
         for index in indices:
             if (found := next(timed, None)) is None:
-                raise InputError(f"{self.files[0]}: only {index} of its {self.length} frames can be decoded.")
-            yield video.Timed(self._sized(found.frame), found.seconds)
+                raise InputError(f"{path}: only {index} of its {self.length} frames can be decoded.")
+            yield video.Timed(self._sized(images.to_8_bits(path, found.frame, self.white_level)), found.seconds)
+
+    def deep_frames(self) -> Iterator[np.ndarray]:
+        """Stream the frames at their files' own size and depth: uint8, or uint16 for 16-bit images."""
+        if self.is_stack:
+            return (timed.frame for timed in stacks.read_stack(self.files[0], upright=self.upright))
+        if self.is_video:
+            return replace(self, size=None).frames()
+        return (images.read_deep(file, self.annotated, upright=self.upright) for file in self.files)
+
+    def unused_range(self) -> str | None:
+        """Describe 16-bit images whose values all fit in 14 bits or fewer, unless their white level is given."""
+        first = self.files[0]
+        if self.white_level or first.suffix.lower() not in (".png", ".apng", *images.STACK_SUFFIXES):
+            return None
+        if not headers.stores_16_bits(first):
+            return None
+        brightest = 0
+        for frame in self.deep_frames():
+            brightest = max(brightest, int(frame.max()))
+            if frame.dtype != np.uint16 or brightest >= 1 << 14:
+                return None
+        if not brightest:  # black at any white level
+            return None
+        bits = next(bits for bits in (8, 10, 12, 14) if brightest < 1 << bits)
+        place = first if len(self.files) == 1 else first.parent
+        return f"{place}: its 16-bit values reach only {brightest} of 65535, as {bits}-bit values would."
+
+    def check_bright(self) -> None:
+        """Refuse footage that should be bright, but whose 16-bit files would be read as almost black."""
+        if finding := self.unused_range():
+            raise InputError(
+                f"{finding} Give the value of white with --white-level: 1023 for 10 bits, 4095 for 12, 16383 for 14, "
+                "or 65535 if it really is this dark."
+            )
 
     def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
         """Stream the frames at some rising indices, keeping none."""
@@ -109,23 +166,54 @@ class Footage:
         return in_parallel(one, enumerate(sources))
 
     def frame_name(self, index: int) -> str:
+        """Return the name that a frame gets in an output folder."""
         return f"{index:06d}.png" if self.is_video else f"{self.files[index].stem}.png"
 
     def write(
         self, work: Callable[[int, Frame], Frame], target: Path, *, as_file: bool, crf: int | None = None
     ) -> None:
-        """The transformed frames as one image or video, or as a folder of PNG files under their own names."""
-        to_video = as_file and target.suffix.lower() in video.SUFFIXES
+        """Apply `work` to every frame, and save the results as `save` does."""
+        self.save(track(self.transformed(work), self.name, self.length), target, as_file=as_file, crf=crf)
 
-        def saving(index: int, frame: Frame) -> Frame:
-            write_image(target if as_file else target / self.frame_name(index), done := work(index, frame))
-            return done
+    def save(self, frames: Iterable[video.Timed], target: Path, *, as_file: bool, crf: int | None = None) -> None:
+        """Write new versions of the frames as one image, TIFF stack or video, or as a folder of PNG files.
 
-        frames = track(self.transformed(work if to_video else saving), self.name, self.length)
-        if to_video:
+        This footage's alpha channel and sound go with them where the target holds them.
+        """
+        suffix = target.suffix.lower()
+        if as_file and suffix in video.SUFFIXES:
             video.write_video(target, frames, self.timing, crf)
-        for _ in frames:
+        elif as_file and self.length > 1:
+            if suffix not in images.STACK_SUFFIXES:
+                raise InputError(f"{self.files[0]}: its {self.length} frames need a video, a .tif stack or a folder.")
+            stacks.write_stack(target, (timed.frame for timed in self._with_alpha(frames)), self.length)
+        else:
+            self._save_images(frames, target, as_file)
+
+    def _save_images(self, frames: Iterable[video.Timed], target: Path, as_file: bool) -> None:
+        def save_one(numbered: tuple[int, video.Timed]) -> None:
+            index, (frame, _) = numbered
+            if not self.is_video:  # decoded here, on all cores
+                frame = _join_alpha(frame, self._still_alpha(self.files[index]))
+            write_image(target if as_file else target / self.frame_name(index), frame)
+
+        for _ in in_parallel(save_one, enumerate(self._with_alpha(frames) if self.is_video else frames)):
             pass
+
+    def _still_alpha(self, path: Path) -> np.ndarray | None:
+        return images.read_alpha(path, self.annotated, upright=self.upright)
+
+    def _with_alpha(self, frames: Iterable[video.Timed]) -> Iterator[video.Timed]:
+        """Give each new frame the alpha channel of the frame that it was made from, if that has one."""
+        alphas: Iterator[np.ndarray | None]
+        if self.is_stack:
+            alphas = stacks.read_alphas(self.files[0], upright=self.upright)
+        elif self.is_video:
+            alphas = iter(())
+        else:
+            alphas = map(self._still_alpha, self.files)
+        for frame, seconds in frames:
+            yield video.Timed(_join_alpha(frame, next(alphas, None)), seconds)
 
     def by_stem(self) -> dict[str, Path]:
         """The files by their names without suffix or letter case."""
@@ -139,6 +227,10 @@ class Footage:
 
     def _sized(self, frame: Frame) -> Frame:
         return frame if self.size is None else resize(frame, self.size, antialias=self.antialias)
+
+
+def _join_alpha(frame: Frame, alpha: np.ndarray | None) -> Frame:
+    return frame if alpha is None else np.dstack([frame, resize(alpha, frame.shape[:2])])
 
 
 def forget_large_frames() -> None:

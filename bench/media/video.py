@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,11 @@ from bench.media.images import check_size
 # For each container, a codec that keeps RGB exactly.
 _LOSSLESS = {".mp4": "libx264rgb", ".mov": "libx264rgb", ".m4v": "libx264rgb", ".mkv": "ffv1", ".avi": "ffv1"}
 WRITABLE = frozenset(_LOSSLESS)
-SUFFIXES = frozenset({*WRITABLE, ".webm", ".mpg", ".mpeg", ".mts", ".wmv"})
+SUFFIXES = WRITABLE | {
+    *(".webm", ".ogv", ".ogm", ".flv", ".f4v", ".wmv", ".asf", ".3gp", ".3g2", ".qt", ".divx", ".rm", ".rmvb"),
+    *(".mpg", ".mpeg", ".mpe", ".m1v", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".mxf", ".dv", ".nut"),
+    *(".y4m", ".ivf", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
+}
 DEFAULT_RATE = Fraction(25)
 MAX_BYTES = 256 << 30
 # Without these, the conversion from YUV loses about one level, which is much in dark footage.
@@ -40,6 +44,12 @@ class Timing(NamedTuple):
     primaries: int = 2
     transfer: int = 2
     pixel_aspect: Fraction | None = None
+
+
+class _PacketFacts(NamedTuple):
+    is_keyframe: bool
+    is_discard: bool
+    pts: int | None
 
 
 def _fraction(ratio: Any) -> Fraction | None:
@@ -64,29 +74,65 @@ def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStre
         raise InputError(f"{path}: not a readable video ({error.strerror}).") from None
 
 
+def _decoded(container: av.container.InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+    """Decode the frames that a player shows. A stream copy may start with packets whose key frame was cut away."""
+    stream.codec_context.thread_type = "AUTO"
+    for packet in dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream)):
+        yield from stream.decode(packet)
+
+
 def timing(path: Path) -> Timing:
+    """Count a video's frames, and read its rate and tags. Most videos need no decoding for this."""
     with _opened(path) as (container, stream):
-        packets = [packet.is_discard for packet in container.demux(stream) if packet.size]
+        packets = [
+            _PacketFacts(packet.is_keyframe, packet.is_discard, packet.pts)
+            for packet in container.demux(stream)
+            if packet.size
+        ]
         if not packets or ("mp4" in container.format.name and len(packets) < stream.frames):
             raise InputError(f"{path}: the video is cut off; it has {len(packets)} of its {stream.frames} frames.")
         rate = _fraction(stream.guessed_rate) or DEFAULT_RATE
-        codec, aspect = stream.codec_context, _fraction(stream.sample_aspect_ratio)
-        if aspect and aspect != 1:
-            container.seek(0)
-            aspect = 1 / aspect if round(next(container.decode(stream)).rotation / 90) % 2 else aspect
         tick = _fraction(stream.time_base) or 1 / rate
-        return Timing(packets.count(False), rate, tick, codec.color_primaries, codec.color_trc, aspect)
+        aspect = _fraction(stream.sample_aspect_ratio)
+        codec = stream.codec_context
+        primaries, transfer = codec.color_primaries, codec.color_trc
+        is_interlaced = codec.field_order > 1  # each field may then be a packet
+    count = sum(not packet.is_discard for packet in packets)
+    if is_interlaced or not _starts_cleanly(packets):
+        with _opened(path) as (container, stream):
+            count = sum(1 for _ in _decoded(container, stream))
+    if not count:
+        raise InputError(f"{path}: the video has no key frame, so none of its frames can be decoded.")
+    if aspect and aspect != 1:
+        with _opened(path) as (container, stream):
+            if any(_quarter_turns(frame) % 2 for frame in islice(_decoded(container, stream), 1)):
+                aspect = 1 / aspect
+    return Timing(count, rate, tick, primaries, transfer, aspect)
+
+
+def _starts_cleanly(packets: list[_PacketFacts]) -> bool:
+    """Tell whether the stream starts with a key frame, and no later packet is to be shown before it."""
+    first = packets[0]
+    if not first.is_keyframe:
+        return False
+    if first.pts is None:
+        return True
+    return all(packet.is_discard or packet.pts is None or packet.pts >= first.pts for packet in packets)
+
+
+def _quarter_turns(frame: av.VideoFrame) -> int:
+    return round(frame.rotation / 90)
 
 
 def read_video(path: Path, only: Container[int] | None = None) -> Iterator[Timed]:
-    """Upright RGB frames with their times. Those not among `only` are decoded, but not converted."""
+    """Stream upright RGB frames with their times. Those not among `only` are decoded, but not converted."""
     with _opened(path) as (container, stream):
-        stream.codec_context.thread_type = "AUTO"
-        rate, tick = _fraction(stream.guessed_rate) or DEFAULT_RATE, _fraction(stream.time_base)
-        for index, frame in enumerate(container.decode(stream)):
+        rate = _fraction(stream.guessed_rate) or DEFAULT_RATE
+        tick = _fraction(stream.time_base)
+        for index, frame in enumerate(_decoded(container, stream)):
             if only is not None and index not in only:
                 continue
-            pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), round(frame.rotation / 90))
+            pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), _quarter_turns(frame))
             seconds = index / rate if frame.pts is None or tick is None else frame.pts * tick
             yield Timed(np.ascontiguousarray(pixels, np.uint8), seconds)
 

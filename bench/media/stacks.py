@@ -1,0 +1,90 @@
+"""Image files of several frames: TIFF stacks, and animated GIF, PNG, WebP and AVIF."""
+
+from collections.abc import Container, Iterable, Iterator
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from adapters.protocols import Frame
+from bench.files import limit_bytes
+from bench.media import headers, images
+from bench.media.video import DEFAULT_RATE, Timed, Timing
+
+_PIXELS_AT_ONCE = 8_000_000
+_MILLISECOND = Fraction(1, 1000)
+
+
+def _duration(image: Image.Image) -> Fraction:
+    """Return how many seconds the current frame of an animation is shown."""
+    image.load()  # WebP and AVIF tell only once the frame is decoded
+    return round(image.info.get("duration") or 0) * _MILLISECOND or 1 / DEFAULT_RATE
+
+
+def timing(path: Path) -> Timing:
+    """Return the number of frames, and the rate of the first. A TIFF stack has no rate, and gets the default."""
+    limit_bytes(path, images.MAX_BYTES)
+    with headers.opened(path) as image:
+        pages = headers.pages_of(image)
+        images.check_size(path, *headers.size_as_stored(image))
+        if image.format == "TIFF":
+            return Timing(len(pages), DEFAULT_RATE, 1 / DEFAULT_RATE)
+        image.seek(pages[0])
+        return Timing(len(pages), 1 / _duration(image), _MILLISECOND)
+
+
+def read_stack(path: Path, only: Container[int] | None = None, *, upright: bool = True) -> Iterator[Timed]:
+    """Stream RGB frames at the file's own depth, uint8 or uint16, with their times. `only` picks some by index."""
+    limit_bytes(path, images.MAX_BYTES)
+    with headers.opened(path) as image:
+        pages = headers.pages_of(image)
+        decoded: dict[int, np.ndarray] = {}
+        seconds = Fraction(0)
+        for index, page in enumerate(pages):
+            image.seek(page)
+            height, width = headers.size_as_stored(image)
+            images.check_size(path, height, width)
+            orientation = headers.orientation_of(image)
+            if only is None or index in only:
+                if image.format != "TIFF" or images.needs_pillow(image):
+                    decoded = {page: images.rgb_of(image)}
+                elif page not in decoded:  # OpenCV keeps 16-bit colour, but walks from page 1 at each call
+                    stop = min(page + max(1, _PIXELS_AT_ONCE // (height * width)), pages[-1] + 1)
+                    run = images.decode_tiff_pages(np.memmap(path, np.uint8, "r"), page, stop)
+                    decoded = dict(enumerate(run, start=page))
+                pixels = images.oriented(decoded[page], image.format, orientation, turn=upright)
+                yield Timed(images.check_depth(path, pixels), seconds)
+            seconds += 1 / DEFAULT_RATE if image.format == "TIFF" else _duration(image)
+
+
+def read_alphas(path: Path, *, upright: bool = True) -> Iterator[np.ndarray]:
+    """Stream each frame's alpha channel as uint8 (H, W), or nothing if the first frame has none."""
+    with headers.opened(path) as image:
+        if not image.has_transparency_data:
+            return
+        for page in headers.pages_of(image):
+            image.seek(page)
+            orientation = headers.orientation_of(image)
+            yield images.oriented(images.alpha_of(image), image.format, orientation, turn=upright)
+
+
+def write_stack(path: Path, frames: Iterable[Frame], length: int) -> None:
+    """Stream `length` RGB or RGBA frames into a TIFF stack, without loss."""
+    import tifffile
+
+    frames = iter(frames)
+    first = next(frames)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tifffile.TiffWriter(path, bigtiff=first.nbytes * length > 1 << 31) as writer:
+        for frame in chain([first], frames):
+            alpha = ["unassalpha"] if frame.shape[-1] == 4 else None
+            writer.write(
+                frame,
+                photometric="rgb",
+                extrasamples=alpha,
+                compression="zlib",
+                compressionargs={"level": 1},
+                metadata=None,
+            )
