@@ -39,9 +39,12 @@ def _show(title: str, report: dict[str, Any], output: Output, per_class: bool = 
         print_json(report)
         return
     from bench.reports.grids import print_grids
-    from bench.reports.scores import score_grids
+    from bench.reports.scores import grids_for_csv, score_grids
 
-    print_grids(score_grids(title, report, per_class=per_class), output.format)
+    grids = score_grids(title, report, per_class=per_class)
+    if output.format == "csv":
+        grids += grids_for_csv(report)
+    print_grids(grids, output.format)
 
 
 def _objects(task: str, gt: Path, results: Path, options: Objects, output: Output) -> None:
@@ -90,6 +93,7 @@ def enhance(
     metrics: Names = ("psnr", "ssim", "lpips"),
     match: Literal["histogram", "mean"] | None = None,
     against: Against = None,
+    white_level: int | None = None,
     device: Device = None,
     output: Output = DEFAULT_OUTPUT,
 ) -> None:
@@ -98,14 +102,14 @@ def enhance(
     Args:
         metrics: Some of psnr ssim lpips.
         match: First fit each output to its reference. This flatters it, and is labelled.
+        white_level: The value of white in 16-bit images, such as 1023 for 10 bits or 4095 for 12.
     """
     from bench.scoring.enhancement import score_enhance
 
-    _show(
-        enhanced.name,
-        score_enhance(reference, enhanced, metrics=metrics, match=match, against=against, device=device),
-        output,
+    report = score_enhance(
+        reference, enhanced, metrics=metrics, match=match, against=against, white_level=white_level, device=device
     )
+    _show(enhanced.name, report, output)
 
 
 @app.command

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -16,14 +17,21 @@ class Value(NamedTuple):
     spread: float | None = None  # between seeds
     bold: bool = False
 
+    def shown_interval(self) -> Sequence[float] | None:
+        """Return the interval, unless it has no width: in older records that shows too little data."""
+        if self.interval is None or math.isclose(*self.interval, rel_tol=1e-9, abs_tol=1e-9):
+            return None
+        return self.interval
+
     def parts(self) -> list[str]:
+        """Return the number, its spread between seeds and its interval as text, where it has them."""
         if self.number is None:
             return ["n/a"]
         parts = [f"{self.number:.{self.decimals}f}"]
         if self.spread is not None:
             parts.append(f"±{self.spread:.{self.decimals}f}")
-        if self.interval is not None:
-            parts.append(f"[{self.interval[0]:.{self.decimals}f}, {self.interval[1]:.{self.decimals}f}]")
+        if interval := self.shown_interval():
+            parts.append(f"[{interval[0]:.{self.decimals}f}, {interval[1]:.{self.decimals}f}]")
         return parts
 
 
@@ -130,7 +138,7 @@ def to_csv(grids: Sequence[Grid]) -> str:
         for name, *cells in grid.rows:
             for column, cell in zip(grid.columns[1:], cells, strict=True):
                 if isinstance(cell, Value) and not isinstance(name, Value):
-                    numbers = cell.number, *(cell.interval or (None, None)), cell.spread
+                    numbers = cell.number, *(cell.shown_interval() or (None, None)), cell.spread
                     writer.writerow([text(grid.title), text(name), text(column), *numbers])
     return out.getvalue()
 

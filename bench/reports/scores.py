@@ -16,12 +16,12 @@ def _value(part: Report, metric: str, places: int | None = None) -> Value:
 
 def _notes(report: Report) -> list[str]:
     counts = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in report["counts"].items())
-    notes = [f"Brackets are 95% intervals. Counts: {counts}."]
+    return [f"Brackets are 95% intervals. Counts: {counts}.", *report["notes"], *_protocol_notes(report)]
+
+
+def _protocol_notes(report: Report) -> list[str]:
+    notes = []
     protocol = report.get("protocol", {})
-    if protocol.get("matching"):
-        notes.append(f"With {protocol['matching']} matching to the reference: not comparable with plain scores.")
-    if protocol.get("paired_by_order"):
-        notes.append("The two sides share no file name, so frames were paired in order.")
     if "LPIPS" in protocol:
         notes.append(f"LPIPS uses {protocol['LPIPS']}.")
     if floor := report.get("floor"):
@@ -30,6 +30,10 @@ def _notes(report: Report) -> list[str]:
 
 
 def score_grids(title: str, report: Report, *, per_class: bool = False) -> list[Grid]:
+    """Return the tables of a score's report: the scores with their notes, then the classes and the errors."""
+    # In the title, so that it stays with every line of a CSV file.
+    if matching := report.get("protocol", {}).get("matching"):
+        title = f"{title}, with {matching} matching"
     columns: dict[str, Report] = {}
     for name, part in [("score", report), *report.get("slices", {}).items()]:
         columns[name] = part
@@ -59,6 +63,14 @@ def score_grids(title: str, report: Report, *, per_class: bool = False) -> list[
             )
         )
     return grids
+
+
+def grids_for_csv(report: Report) -> list[Grid]:
+    """Return the coverage and the numbered notes as tables, since a CSV file has no place for a caption."""
+    counts: list[list[Cell]] = [[name, Value(count, 0)] for name, count in report["coverage"].items()]
+    sentences = [*report["notes"], *_protocol_notes(report)]
+    notes: list[list[Cell]] = [[note, Value(number, 0)] for number, note in enumerate(sentences, start=1)]
+    return [Grid("Coverage", ["units", "count"], counts), Grid("Notes", ["sentence", "note"], notes)]
 
 
 def plot_objects(report: Report, path: Path) -> None:

@@ -24,7 +24,8 @@ from bench.scoring.precision import (
 from bench.threads import in_parallel
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # made as the official scorers make them, to agree to the last bit
-MAX_PAIRS = 500_000_000  # within images or videos; COCO's validation set makes 4 million
+MAX_PAIRS = 50_000_000  # that overlap; each takes 16 bytes
+MAX_COMPARISONS = 5_000_000_000  # within images or videos; COCO's validation set makes 4 million
 
 
 class Truths(NamedTuple):
@@ -47,10 +48,11 @@ class Guesses(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """Where to find a guess's overlaps, and whose they are."""
+    """The pairs of guess and truth that overlap: guess by guess, and for each in the order of the truths."""
 
-    offset: Ints  # into the overlaps; one more than there are guesses
-    first_truth: Ints
+    offset: Ints  # of each guess's pairs; one more than there are guesses
+    truth: Ints
+    overlap: Floats  # IoU
 
 
 class Problem(NamedTuple):
@@ -59,7 +61,6 @@ class Problem(NamedTuple):
     truths: Truths
     guesses: Guesses
     pairs: Pairs
-    overlaps: Floats  # for each guess in turn, its IoU with every truth of its unit
     size_limits: tuple[float, float]  # between small, medium and large
     notes: Sequence[str] = ()  # what reading the files left out or found odd
 
@@ -68,12 +69,26 @@ def starts_of(unit: Ints, units: int) -> Ints:
     return np.searchsorted(unit, np.arange(units + 1))
 
 
-def pairs_of(truth_unit: Ints, guess_unit: Ints, units: int) -> Pairs:
+def truth_ranges(truth_unit: Ints, guess_unit: Ints, units: int) -> tuple[Ints, Ints]:
+    """Return where the truths of each guess's unit start and stop. Refuse files that would take too long."""
     starts = starts_of(truth_unit, units)
-    offset = np.concatenate([[0], np.cumsum(np.diff(starts)[guess_unit])])
-    if offset[-1] > MAX_PAIRS:
-        raise InputError(f"The files make {offset[-1]:,} pairs of prediction and object; the limit is {MAX_PAIRS:,}.")
-    return Pairs(offset, starts[guess_unit])
+    first = starts[guess_unit]
+    stop = starts[guess_unit + 1]
+    if (count := int((stop - first).sum())) > MAX_COMPARISONS:
+        raise InputError(
+            f"The files make {count:,} pairs of prediction and object; the limit is {MAX_COMPARISONS:,}. "
+            "Take the lowest-scored predictions out of the results."
+        )
+    return first, stop
+
+
+def check_pair_count(count: int) -> None:
+    """Refuse more overlapping pairs than memory can be expected to hold."""
+    if count > MAX_PAIRS:
+        raise InputError(
+            f"At least {count:,} pairs of prediction and object overlap, which would take too much memory; "
+            f"the limit is {MAX_PAIRS:,}. Take the lowest-scored predictions out of the results."
+        )
 
 
 class Ranking(NamedTuple):
@@ -98,7 +113,7 @@ def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     place = _places(unit, label)
     order, unit, label, place = (values[place < cap] for values in (order, unit, label, place))
     offset, hopeful = problem.pairs.offset, np.zeros(len(guesses.unit), bool)
-    hopeful[np.searchsorted(offset, np.flatnonzero(problem.overlaps >= THRESHOLDS[0]), side="right") - 1] = True
+    hopeful[np.searchsorted(offset, np.flatnonzero(problem.pairs.overlap >= THRESHOLDS[0]), side="right") - 1] = True
     return Ranking(order, label, groups_of(problem.units)[unit], place, np.flatnonzero(hopeful[order]), cap)
 
 
@@ -124,15 +139,16 @@ def match(
     """
     truths, hopeful = problem.truths, ranking.hopeful
     outcomes = np.tile(np.where(outside[ranking.order], np.int8(IGNORED), np.int8(FALSE)), (len(thresholds), 1))
-    offset, first_truth = problem.pairs
+    offset, pair_truth, overlaps = problem.pairs
     guess = ranking.order[hopeful]
-    rows = np.column_stack([hopeful, ranking.label[hopeful], first_truth[guess], offset[guess], offset[guess + 1]])
-    return outcomes, _match(rows, problem.overlaps, truths.label, truths.crowd, ignored, thresholds, outcomes)
+    rows = np.column_stack([hopeful, ranking.label[hopeful], offset[guess], offset[guess + 1]])
+    return outcomes, _match(rows, pair_truth, overlaps, truths.label, truths.crowd, ignored, thresholds, outcomes)
 
 
 @kernel
 def _match(
     guesses: Ints,
+    pair_truth: Ints,
     overlaps: Floats,
     truth_label: Ints,
     crowd: Flags,
@@ -141,11 +157,11 @@ def _match(
     outcomes: Outcomes,
 ) -> Flags:
     taken = np.zeros((thresholds.size, truth_label.size), np.bool_)
-    for position, label, first, start, end in guesses:
+    for position, label, start, end in guesses:
         for level, threshold in enumerate(thresholds):
             best, best_overlap, reached = -1, threshold, False
-            for k in range(end - start):
-                truth, overlap = first + k, overlaps[start + k]
+            for pair in range(start, end):
+                truth, overlap = pair_truth[pair], overlaps[pair]
                 if overlap < threshold or truth_label[truth] != label:
                     continue
                 reached = True

@@ -10,9 +10,10 @@ import numpy as np
 from adapters.errors import InputError
 from bench.scoring import coco_json as coco
 from bench.scoring import placing
-from bench.scoring.ap import Guesses, Problem, Truths, pairs_of
+from bench.scoring.ap import Guesses, Problem, Truths, truth_ranges
 from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
+from bench.scoring.notes import box_notes
 from bench.scoring.numbering import refuse_other_numbering
 from bench.scoring.precision import Flags, Ints
 
@@ -70,6 +71,7 @@ def units_of(
 
 
 def read_problem(truth: BoxTruth, results: Path) -> Problem:
+    """Read a results file of boxes, and find their overlaps with the ground truth."""
     found = coco.read_json(results, list[coco.FoundBox], "det", results=True)
     unit = units_of(truth.images, truth.image_index, results, found)
     label = placing.labels(results, found, truth.categories, truth.class_index, truth.truths.label)
@@ -80,12 +82,14 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
     notes = placing.unlisted_notes(found, label, truth.classes)
     boxes, units = checked_boxes(results, found)[order], len(truth.images)
     guesses = Guesses(unit[order], label[order], boxes[:, 2] * boxes[:, 3], scores[order])
-    pairs = pairs_of(truth.truths.unit, guesses.unit, units)
-    overlaps = box_overlaps(boxes, truth.boxes, truth.truths.crowd, *pairs)
-    problem = Problem(units, truth.classes, truth.truths, guesses, pairs, overlaps, SIZE_LIMITS, notes)
-    if found and not (found[0].file_name and truth.images[0].file_name):
-        in_order = sorted(truth.images, key=lambda image: truth.image_index[image.id])
-        refuse_other_numbering(
-            problem, boxes, truth.boxes, [own.file_name or f"image {own.id}" for own in in_order], results
-        )
+    truths = truth.truths
+    pairs = box_overlaps(boxes, truth.boxes, truths.crowd, *truth_ranges(truths.unit, guesses.unit, units))
+    images = sorted(truth.images, key=lambda image: truth.image_index[image.id])
+    sizes = np.array([[image.width or np.nan for image in images], [image.height or np.nan for image in images]], float)
+    notes += box_notes(boxes, sizes.take(guesses.unit, axis=1), truth.boxes, "predicted")
+    notes += box_notes(truth.boxes, sizes.take(truths.unit, axis=1), boxes, "ground-truth")
+    problem = Problem(units, truth.classes, truths, guesses, pairs, SIZE_LIMITS, notes)
+    if found and not (found[0].file_name and images[0].file_name):
+        names = [image.file_name or f"image {image.id}" for image in images]
+        refuse_other_numbering(problem, boxes, truth.boxes, names, results)
     return problem

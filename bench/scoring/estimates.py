@@ -16,6 +16,7 @@ Interval = tuple[float, float]
 
 MAX_GROUPS = 100
 LEVEL = 0.95
+_ROUNDING = 1e-9  # a smaller standard error, relative to the score, is only rounding
 
 
 class Estimate(NamedTuple):
@@ -39,6 +40,7 @@ class Estimate(NamedTuple):
         return (count - 1) * float(self.left_out.var()) if count > 1 and np.isfinite(self.left_out).all() else math.nan
 
     def interval(self) -> Interval | None:
+        """Return the 95% interval, or None where the test units are too few or too alike to show a spread."""
         return _around(self.value, self.variance(), len(self.left_out) - 1, self.bounds)
 
 
@@ -48,7 +50,7 @@ Scores = dict[str, Estimate]
 def _around(value: float, variance: float, freedom: float, bounds: Interval) -> Interval | None:
     from scipy.special import stdtrit
 
-    if not math.isfinite(value + variance):
+    if not math.isfinite(value + variance) or math.sqrt(variance) <= _ROUNDING * max(1, abs(value)):
         return None
     reach, (least, most) = float(stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(variance), bounds
     if math.isfinite(most - least) and least < value < most:
@@ -56,7 +58,9 @@ def _around(value: float, variance: float, freedom: float, bounds: Interval) -> 
         pull = reach**2 / ((value - least) * (most - value))
         centre = (value + pull * (least + most) / 2) / (1 + pull)
         value, reach = centre, math.hypot(reach, pull * (most - least) / 2) / (1 + pull)
-    return max(value - reach, least), min(value + reach, most)
+    low = max(value - reach, least)
+    high = min(value + reach, most)
+    return (low, high) if low < high else None
 
 
 def groups_of(units: int, most: int = MAX_GROUPS) -> NDArray[np.int64]:
@@ -91,6 +95,27 @@ def paired_interval(first: Sequence[Estimate], second: Sequence[Estimate]) -> In
     # Welch and Satterthwaite's degrees of freedom.
     spread = of_test**2 / (len(mean.left_out) - 1) + of_seeds**2 / (seeds - 1)
     return _around(mean.value, of_test + of_seeds, (of_test + of_seeds) ** 2 / spread if spread else 1, mean.bounds)
+
+
+def interval_notes(*summaries: dict[str, Any]) -> list[str]:
+    """Say which scores of these summaries have a value but no interval, and why."""
+    names = dict.fromkeys(
+        name
+        for scores in summaries
+        for name, interval in scores["intervals"].items()
+        if interval is None and scores[name] is not None
+    )
+    if not names:
+        return []
+    return [
+        f"Where {', '.join(names)} {'has' if len(names) == 1 else 'have'} no interval, there is no spread to measure: "
+        "the score rests on one video or image, or is the same on all."
+    ]
+
+
+def coverage(used: int, of: int, without_prediction: int = 0) -> dict[str, int]:
+    """Return how much of the test set a score used, as its JSON gives it."""
+    return {"used": used, "of": of, "without_prediction": without_prediction}
 
 
 def number(value: float) -> float | None:

@@ -23,15 +23,13 @@ class Failures(NamedTuple):
 def _nearest(problem: Problem, order: Ints, *, same_class: bool) -> tuple[Floats, Ints]:
     """Each ranked guess's greatest overlap with a truth of its own class, or of another, and that truth."""
     truths, guesses = problem.truths, problem.guesses
-    offset, first_truth = problem.pairs
-    pair = np.flatnonzero(problem.overlaps)
-    guess = np.searchsorted(offset, pair, side="right") - 1
-    truth = first_truth[guess] + pair - offset[guess]
+    offset, truth, overlaps = problem.pairs
+    guess = np.repeat(np.arange(len(guesses.unit)), np.diff(offset))
     chosen = ((guesses.label[guess] == truths.label[truth]) == same_class) & ~truths.crowd[truth]
-    pair, guess, truth = pair[chosen], guess[chosen], truth[chosen]
+    overlaps, guess, truth = overlaps[chosen], guess[chosen], truth[chosen]
     overlap, target = np.zeros(len(guesses.unit)), np.full(len(guesses.unit), -1)
-    np.maximum.at(overlap, guess, problem.overlaps[pair])
-    best = problem.overlaps[pair] == overlap[guess]
+    np.maximum.at(overlap, guess, overlaps)
+    best = overlaps == overlap[guess]
     target[guess[best]] = truth[best]
     return overlap[order], target[order]
 
@@ -52,14 +50,14 @@ def _from_frames(problem: Problem, ranking: Ranking, videos: Sequence[Frames]) -
 def _one_each(problem: Problem, order: Ints, members: Flags, found: Flags) -> Ints:
     """Tracks that swap overlap several truths alike, so each, best first, claims the nearest that is still free."""
     truths, guesses = problem.truths, problem.guesses
-    offset, first_truth = problem.pairs
+    offset, pair_truth, overlaps = problem.pairs
     target, free = np.full(len(order), -1), ~found & ~truths.crowd
     for position in np.flatnonzero(members):
         guess = order[position]
-        overlaps = problem.overlaps[offset[guess] : offset[guess + 1]]
-        own = slice(first_truth[guess], first_truth[guess] + len(overlaps))
-        if (claimable := overlaps * (free[own] & (truths.label[own] == guesses.label[guess]))).any():
-            target[position] = own.start + claimable.argmax()
+        pairs = slice(offset[guess], offset[guess + 1])
+        near = pair_truth[pairs]
+        if (claimable := overlaps[pairs] * (free[near] & (truths.label[near] == guesses.label[guess]))).any():
+            target[position] = near[claimable.argmax()]
             free[target[position]] = False
     return target
 

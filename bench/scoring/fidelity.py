@@ -1,4 +1,4 @@
-"""PSNR and SSIM of 8-bit RGB frames, as SDSD's authors compute them."""
+"""PSNR and SSIM of 8-bit or 16-bit RGB frames, as SDSD's authors compute them."""
 
 import math
 
@@ -6,18 +6,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from adapters.protocols import Frame
 from bench.scoring.jit import kernel
 from bench.threads import in_parallel
 
 Floats = NDArray[np.float64]
+Pixels = NDArray[np.uint8] | NDArray[np.uint16]
 
 MAX_PSNR = 100.0  # for identical frames, whose true value is infinite
 WINDOW = 11
 
 _WEIGHTS = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / 1.5) ** 2)
 _WEIGHTS /= _WEIGHTS.sum()
-_C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 _MARGIN = 3 * (WINDOW - 1)
 # Columns are taken in pieces, so that a window of rows stays in the first-level cache.
 _PIECE = 256
@@ -25,21 +24,22 @@ _SPAN = _PIECE + 32
 _STRIP = 128  # rows for one thread
 
 
-def psnr(reference: Frame, output: Frame) -> float:
+def psnr(reference: Pixels, output: Pixels, white: int = 255) -> float:
+    """Return the PSNR in dB, over all channels, of two frames in which `white` is the value of white."""
     error = cv2.norm(reference, output, cv2.NORM_L2SQR) / reference.size
-    return min(10 * math.log10(255**2 / error), MAX_PSNR) if error else MAX_PSNR
+    return min(10 * math.log10(white**2 / error), MAX_PSNR) if error else MAX_PSNR
 
 
-def ssim(reference: Frame, output: Frame) -> float:
-    """Per channel, in an 11x11 Gaussian window of deviation 1.5, over the pixels where it fits whole."""
+def ssim(reference: Pixels, output: Pixels, white: int = 255) -> float:
+    """Return the SSIM: per channel, in an 11x11 Gaussian window of deviation 1.5, where it fits whole."""
     x, y = (np.require(frame, requirements=["C", "W"]).reshape(len(frame), -1) for frame in (reference, output))
     strips = (slice(top, top + _STRIP + WINDOW - 1) for top in range(0, len(x) - WINDOW + 1, _STRIP))
-    total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows]), strips))
+    total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows], (0.01 * white) ** 2, (0.03 * white) ** 2), strips))
     return total / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
 
 
 @kernel
-def _ssim_sum(x: Frame, y: Frame) -> float:
+def _ssim_sum(x: Pixels, y: Pixels, c1: float, c2: float) -> float:
     """Works on s = x + y and d = x - y, which need four local means where x and y would need five."""
     height, size = x.shape
     moments, across = np.zeros((4, _SPAN)), np.zeros((4, WINDOW * _PIECE))
@@ -63,8 +63,8 @@ def _ssim_sum(x: Frame, y: Frame) -> float:
             for i in range(count):
                 s2, d2 = s[i] * s[i], d[i] * d[i]
                 of_s, of_d = ss[i] - s2, dd[i] - d2
-                alike = (s2 - d2 + 2 * _C1) * (of_s - of_d + 2 * _C2)
-                sums[i] += alike / ((s2 + d2 + 2 * _C1) * (of_s + of_d + 2 * _C2))
+                alike = (s2 - d2 + 2 * c1) * (of_s - of_d + 2 * c2)
+                sums[i] += alike / ((s2 + d2 + 2 * c1) * (of_s + of_d + 2 * c2))
     return float(sums.sum())
 
 

@@ -5,18 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from adapters.errors import InputError
-from bench.scoring.ap import Problem, pairs_of, starts_of
+from bench.scoring.ap import Problem, starts_of
 from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
 
 _SAMPLED_IMAGES, _BEST_GUESSES = 40, 10
 _CLOSE = 0.6  # IoU
 _FEWEST_OBJECTS, _FEWEST_IMAGES = 3, 4
-
-
-def _all_overlaps(guessed: Floats, true: Floats) -> Floats:
-    pairs = pairs_of(np.zeros(len(true), np.int64), np.zeros(len(guessed), np.int64), units=1)
-    return box_overlaps(guessed, true, np.zeros(len(true), bool), *pairs).reshape(len(guessed), len(true))
 
 
 def refuse_other_numbering(problem: Problem, guessed: Floats, true: Floats, names: list[str], results: Path) -> None:
@@ -26,20 +21,22 @@ def refuse_other_numbering(problem: Problem, guessed: Floats, true: Floats, name
     counts, answered = np.diff(true_starts), np.flatnonzero(np.diff(guess_starts) >= _FEWEST_OBJECTS)
     sampled = answered[:: max(1, len(answered) // _SAMPLED_IMAGES)].tolist()
 
-    def found(unit: int, among: slice) -> np.ndarray:
+    def found(unit: int, first: int, stop: int) -> np.ndarray:
+        """Return the truths from `first` up to `stop` that one of the unit's best guesses fits."""
         start = guess_starts[unit]
         best = start + np.argsort(-guesses.score[start : guess_starts[unit + 1]])[:_BEST_GUESSES]
-        hits = (_all_overlaps(guessed[best], true[among]) >= _CLOSE) & (
-            guesses.label[best, None] == truths.label[among]
-        )
-        return np.asarray(hits.any(0))
+        no_crowd = np.zeros(stop - first, bool)
+        ranges = np.zeros_like(best), np.full_like(best, stop - first)
+        pairs = box_overlaps(guessed[best], true[first:stop], no_crowd, *ranges)
+        same_class = np.repeat(guesses.label[best], np.diff(pairs.offset)) == truths.label[first + pairs.truth]
+        return first + np.unique(pairs.truth[same_class & (pairs.overlap >= _CLOSE)])
 
-    astray = [unit for unit in sampled if found(unit, slice(*true_starts[unit : unit + 2])).sum() <= 1]
+    astray = [unit for unit in sampled if len(found(unit, true_starts[unit], true_starts[unit + 1])) <= 1]
     if len(astray) < 0.7 * len(sampled):
         return
     elsewhere = {}
     for unit in astray:
-        hits = np.bincount(truths.unit, found(unit, slice(None)), problem.units)
+        hits = np.bincount(truths.unit[found(unit, 0, len(true))], minlength=problem.units)
         if (fitting := hits * (hits >= np.maximum(_FEWEST_OBJECTS, 0.6 * counts))).any():
             elsewhere[int(fitting.argmax())] = unit
     if len(elsewhere) >= max(_FEWEST_IMAGES, 0.3 * len(sampled)):

@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from adapters.errors import InputError
 from bench.files import StrPath
 from bench.scoring import ap, boxes, tracks
-from bench.scoring.estimates import Scores, number, summary
+from bench.scoring.estimates import Estimate, Scores, coverage, interval_notes, number, summary
 from bench.scoring.identity import Frames
+from bench.scoring.notes import notes_on, units_without_prediction
 from bench.scoring.precision import RECALLS, Flags
 
 
@@ -49,13 +52,21 @@ def score_det(
     return _report(lambda path: (boxes.read_problem(truth, path), []), "images", results, against, cap, keep, errors)
 
 
+def _unanswered(problem: ap.Problem) -> Scores:
+    return {"units_without_prediction": Estimate(units_without_prediction(problem), np.empty(0))}
+
+
 def track_scores(gt: Path, results: Path) -> Scores:
+    """Return the scores of a results file of tracks, and the count `units_without_prediction`."""
     problem, _ = tracks.read_problem(tracks.read_truth(gt), results)
-    return ap.evaluate(problem, ap.rank(problem)).scores
+    return ap.evaluate(problem, ap.rank(problem)).scores | _unanswered(problem)
 
 
 def box_scores(gt: Path, results: Path) -> Scores:
-    """With NOD's two conditions, where the truth has them, and how much more the lit objects score."""
+    """Return the scores of a results file of boxes, and the count `units_without_prediction`.
+
+    Where the truth has NOD's two conditions, each is scored too, with how much more the lit objects score.
+    """
     problem = boxes.read_problem(boxes.read_truth(gt), results)
     ranking = ap.rank(problem)
     scores = ap.evaluate(problem, ranking).scores
@@ -63,7 +74,7 @@ def box_scores(gt: Path, results: Path) -> Scores:
     for metric in list(scores) if by_light else ():
         scores |= {f"{metric}_{name}": own[metric] for name, own in by_light.items()}
         scores[f"{metric}_gap"] = by_light["non_extreme"][metric].minus(by_light["extreme"][metric])
-    return scores
+    return scores | _unanswered(problem)
 
 
 def _details(evaluation: ap.Evaluation, other: ap.Evaluation | None) -> dict[str, Any]:
@@ -108,6 +119,13 @@ def _report(
             "dropped": predictions - len(ranking.order),
         },
     }
+    notes = notes_on(problem, ranking, keep, units)
+    if ranked_rival is not None:
+        rival_notes = notes_on(*ranked_rival, keep, units)
+        notes += [f"In {against}: {note}" for note in rival_notes if note not in notes]
+    parts = [report, *report["slices"].values()]
+    report["coverage"] = coverage(problem.units, problem.units, units_without_prediction(problem))
+    report["notes"] = notes + interval_notes(*parts, *(part["difference"] for part in parts if "difference" in part))
     if errors:
         from bench.scoring.failures import explain
 

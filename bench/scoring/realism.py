@@ -15,7 +15,7 @@ from bench.media.finding import scenes_under
 from bench.media.footage import Footage
 from bench.progress import track
 from bench.scoring import distances, kld
-from bench.scoring.estimates import Estimate, Floats, Scores, summary
+from bench.scoring.estimates import Estimate, Floats, Scores, coverage, interval_notes, summary
 from bench.scoring.precision import Ints
 from bench.threads import in_parallel
 
@@ -188,7 +188,13 @@ def score_realism(
         name: reasons.get(METRICS[name], "it needs two frames a side") for name in wanted if report[name] is None
     }
     counts = {"real_frames": frame_count(sets[0]), "synthetic_frames": frame_count(sets[1]), "samples": count}
+    used = (
+        f"{count:,} of {counts['real_frames']:,} real frames and {count:,} of {counts['synthetic_frames']:,} "
+        "synthetic frames were scored."
+    )
     return report | {
+        "coverage": coverage(count, counts["real_frames"]),
+        "notes": [used, *interval_notes(report, report.get("difference", report))],
         "samples": count,
         "floor": _floor(true, made, wanted),
         "counts": counts,

@@ -81,7 +81,10 @@ def test_overlaps_of_ragged_masks_are_those_of_their_pixels(tmp_path_factory, se
         tracks.read_truth(dump(folder / "gt.json", truth)), dump(folder / "results.json", entries[6:])
     )
     expected = [(a & b).sum() / max((a | b).sum(), 1) for a in masks[6:] for b in masks[:6]]
-    assert problem.overlaps.tolist() == pytest.approx(expected)
+    offset, truth_of_pair, overlap = problem.pairs
+    overlaps = np.zeros((6, 6))
+    overlaps[np.repeat(np.arange(6), np.diff(offset)), truth_of_pair] = overlap
+    assert overlaps.ravel().tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("images", [7, 230])

@@ -81,7 +81,8 @@ def test_files_as_users_save_them_pair_up(folders):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(frames[11])).save(b / "11.png", exif=exif)
     litter(b)
-    assert bench.score_enhance(a, b, metrics=PLAIN) == clean
+    report = bench.score_enhance(a, b, metrics=PLAIN)
+    assert (report["PSNR"], report["SSIM"]) == pytest.approx((clean["PSNR"], clean["SSIM"]), abs=1e-9)
 
 
 def test_grey_and_rotated_jpeg(tmp_path):

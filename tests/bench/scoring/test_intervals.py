@@ -17,19 +17,15 @@ def two_models(rng, videos, classes):
     )
     truths = ap.Truths(unit, label, np.full(len(unit), 100.0), np.zeros(len(unit), bool), {})
     guess_unit = np.repeat(unit, 2)  # each object gets one good guess and one stray
-    offset, first_truth = pairs = ap.pairs_of(unit, guess_unit, videos)
     for skill in (0.66, 0.70):
         quality = np.column_stack(
             [np.clip(skill + ease + rng.normal(0, 0.05, len(unit)), 0, 1), np.zeros(len(unit))]
         ).ravel()
-        overlaps = np.zeros(offset[-1])
-        overlaps[offset[:-1] + np.repeat(np.arange(len(unit)), 2) - first_truth] = quality
+        pairs = ap.Pairs(np.arange(len(quality) + 1), np.repeat(np.arange(len(unit)), 2), quality)
         guesses = ap.Guesses(
             guess_unit, np.repeat(label, 2), np.full(len(quality), 100.0), quality + rng.normal(0, 0.25, len(quality))
         )
-        problem = ap.Problem(
-            videos, [str(k) for k in range(classes)], truths, guesses, pairs, overlaps, (32.0**2, 96.0**2)
-        )
+        problem = ap.Problem(videos, [str(k) for k in range(classes)], truths, guesses, pairs, (32.0**2, 96.0**2))
         yield ap.evaluate(problem, ap.rank(problem)).scores
 
 
@@ -56,6 +52,13 @@ def test_the_interval_of_a_mean_is_students():
     values = np.random.default_rng(0).normal(20, 3, 15)
     assert mean_of(values).interval() == pytest.approx(stats.t.interval(0.95, 14, values.mean(), stats.sem(values)))
     assert mean_of([4.0]).interval() is None
+
+
+@pytest.mark.parametrize("value", [0, 0.1, 100 / 3, 100])
+def test_units_that_all_score_alike_give_no_interval(value):
+    same = mean_of([value] * 7, bounds=(0, 100))
+    assert same.interval() is None
+    assert paired_interval([same] * 3, [mean_of([0.7] * 7)] * 3) is None
 
 
 @pytest.mark.parametrize(("between_seeds", "between_videos"), [(1, 0.1), (0.1, 3), (0.5, 2)])
