@@ -29,7 +29,7 @@ def refuse_other_numbering(problem: Problem, guessed: Floats, true: Floats, name
         ranges = np.zeros_like(best), np.full_like(best, stop - first)
         pairs = box_overlaps(guessed[best], true[first:stop], no_crowd, *ranges)
         same_class = np.repeat(guesses.label[best], np.diff(pairs.offset)) == truths.label[first + pairs.truth]
-        return first + np.unique(pairs.truth[same_class & (pairs.overlap >= _CLOSE)])
+        return np.unique(first + pairs.truth[same_class & (pairs.overlap >= _CLOSE)])
 
     astray = [unit for unit in sampled if len(found(unit, true_starts[unit], true_starts[unit + 1])) <= 1]
     if len(astray) < 0.7 * len(sampled):
