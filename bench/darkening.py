@@ -26,6 +26,7 @@ _MOST_MEASURED = 64  # sources
 
 
 def as_clip(pixels: Any, what: str) -> Clip:
+    """Return uint8 RGB pixels as (T, H, W, 3), or refuse them under the name `what`."""
     clip = np.asarray(pixels)
     if clip.dtype != np.uint8 or clip.ndim not in (3, 4) or clip.shape[-1] != 3 or not clip.size:
         raise InputError(
@@ -35,26 +36,35 @@ def as_clip(pixels: Any, what: str) -> Clip:
 
 
 def check_seed(seed: int) -> int:
+    """Return the seed as a plain integer, or refuse it."""
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     return int(seed)
 
 
+def _scene_name(scene: Footage, root: Path, prefix: str) -> str:
+    return prefix + (root.resolve().name if scene.name == "." else scene.name)
+
+
 def _scenes(dark: Sequence[Path]) -> list[Footage]:
-    return [
-        replace(scene, name=f"{number}/" * (len(dark) > 1) + (root.resolve().name if scene.name == "." else scene.name))
+    scenes = [
+        replace(scene, name=_scene_name(scene, root, f"{number}/" if len(dark) > 1 else ""))
         for number, root in enumerate(dark, start=1)
         for scene in scenes_under(root)
     ]
+    if all(scene.unused_range() for scene in scenes):
+        scenes[0].say_unused_range()
+    return scenes
 
 
 def estimate_bank(dark: Sequence[Path], synth: str, **options: Any) -> dict[str, list[Profile]]:
-    """Profiles of real dark footage. An estimator is trained on first use, and cached; `options` are a run's."""
+    """Read profiles from real dark footage. An estimator is trained on first use, and cached; `options` are a run's."""
     synthesizer = methods.synthesizer(synth)
     if synthesizer.measures:
         return measured(synthesizer, {scene.name: scene for scene in spread(_scenes(dark), _MOST_MEASURED)})
     if synthesizer.estimator is None:
-        able = [name for name in registry.SYNTHESIZERS if (own := registry.synthesizer(name)).estimator or own.measures]
+        known = {name: registry.synthesizer(name) for name in registry.SYNTHESIZERS}
+        able = [name for name, other in known.items() if other.estimator or other.measures]
         raise InputError(
             f"{synth} draws its parameters at random and reads none from footage. These do: {', '.join(able)}."
         )
@@ -87,10 +97,12 @@ class Chooser:
     file: StrPath | None = None  # to name, if the fault is its own
 
     def bank_for(self, clean: Sequence[Frames]) -> Bank:
+        """Return the bank of profiles to draw from for this clean footage."""
         with blaming(self.file):
             return adapted(self.synthesizer, self.given.sources, clean) if self.given.sources else {}
 
     def profile(self, bank: Bank, seed: int, frames: int) -> Profile:
+        """Return the given profile, or else draw one for a clip of this length."""
         with blaming(self.file):
             if self.given.clips:
                 raise InputError("That profile file is for the clips of a data set, not for one clip.")
@@ -101,13 +113,14 @@ class Chooser:
         return profile
 
     def darken(self, clip: Any, seed: int) -> Clip:
+        """Darken one image or clip with one profile."""
         frames = as_clip(clip, "The clip")
         dark = self.synthesizer.darken(frames, self.profile(self.bank_for([frames]), seed, len(frames)), seed)
         return dark if np.ndim(clip) == 4 else dark[0]
 
 
 def chooser(synth: str, profile: Profile | StrPath | None, like: Any, **options: Any) -> Chooser:
-    """From the given profile or file, from footage to be like, or else from the shipped bank."""
+    """Return a chooser that uses the given profile or file, footage to be like, or else the shipped bank."""
     synthesizer = methods.synthesizer(synth)
     if profile is not None and like is not None:
         raise InputError("Give either a profile or footage to be like, not both.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
 
@@ -13,10 +13,14 @@ from adapters.errors import InputError
 from adapters.protocols import Clip, Frame
 from bench.media import headers, images, stacks, video
 from bench.media.images import Size, images_in, read_image, resize, write_image
-from bench.progress import track
+from bench.progress import say, track
 from bench.threads import in_parallel
 
 MAX_WHOLE_BYTES = 4 << 30
+_LOSSLESS_NOTICE = (
+    "Video is written as lossless RGB, which many players refuse. For viewing, add --crf 18 to `bench synth`, "
+    "or run `ffmpeg -i OUTPUT -pix_fmt yuv420p view.mp4`."
+)
 
 _decoded: LRUCache[object, Frame] = LRUCache(1 << 30, getsizeof=lambda frame: frame.nbytes)
 
@@ -110,6 +114,11 @@ class Footage:
         place = first if len(self.files) == 1 else first.parent
         return f"{place}: its 16-bit values reach only {brightest} of 65535, as {bits}-bit values would."
 
+    def say_unused_range(self) -> None:
+        """Say so if dark footage may be 10-bit, 12-bit or 14-bit values. Its own values cannot settle that."""
+        if finding := self.unused_range():
+            say(f"{finding} It is read with 65535 as white; if that is wrong, scale the values to 16 bits first.")
+
     def check_bright(self) -> None:
         """Refuse footage that should be bright, but whose 16-bit files would be read as almost black."""
         if finding := self.unused_range():
@@ -125,10 +134,11 @@ class Footage:
         return (self._image(self.files[index]) for index in indices)
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
+        """Stream the frames from `start` on."""
         return self.chosen(range(start, self.length))
 
     def read(self, indices: Sequence[int]) -> list[Frame]:
-        """Frames in any order. Images stay decoded while memory allows, since training returns to them."""
+        """Return frames in any order. Images stay decoded while memory allows, since training returns to them."""
         if not self.is_video:
             return [self._kept_image(self.files[index]) for index in indices]
         rising = sorted(set(indices))
@@ -136,7 +146,7 @@ class Footage:
         return [decoded[index] for index in indices]
 
     def whole(self) -> Clip:
-        """All frames in one array, for a plug-in that cannot stream."""
+        """Return all frames in one array, for a plug-in that cannot stream."""
         first = next(self.frames())
         if (size := first.nbytes * self.length) > MAX_WHOLE_BYTES:
             raise InputError(
@@ -153,7 +163,7 @@ class Footage:
         return clip
 
     def transformed(self, work: Callable[[int, Frame], Frame]) -> Iterator[video.Timed]:
-        """`work` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
+        """Run `work` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
 
         def one(job: tuple[int, video.Timed | Path]) -> video.Timed:
             index, source = job
@@ -182,13 +192,21 @@ class Footage:
         """
         suffix = target.suffix.lower()
         if as_file and suffix in video.SUFFIXES:
-            video.write_video(target, frames, self.timing, crf)
+            self._save_video(frames, target, crf)
         elif as_file and self.length > 1:
             if suffix not in images.STACK_SUFFIXES:
                 raise InputError(f"{self.files[0]}: its {self.length} frames need a video, a .tif stack or a folder.")
             stacks.write_stack(target, (timed.frame for timed in self._with_alpha(frames)), self.length)
         else:
             self._save_images(frames, target, as_file)
+
+    def _save_video(self, frames: Iterable[video.Timed], target: Path, crf: int | None) -> None:
+        if video.holds_alpha(target, crf):
+            frames = self._with_alpha(frames)
+        sound_from = self.files[0] if self.is_video and not self.is_stack else None
+        video.write_video(target, frames, self.timing, crf, sound_from)
+        if crf is None:
+            say_once(_LOSSLESS_NOTICE)
 
     def _save_images(self, frames: Iterable[video.Timed], target: Path, as_file: bool) -> None:
         def save_one(numbered: tuple[int, video.Timed]) -> None:
@@ -209,24 +227,31 @@ class Footage:
         if self.is_stack:
             alphas = stacks.read_alphas(self.files[0], upright=self.upright)
         elif self.is_video:
-            alphas = iter(())
+            alphas = video.read_alphas(self.files[0])
         else:
             alphas = map(self._still_alpha, self.files)
         for frame, seconds in frames:
             yield video.Timed(_join_alpha(frame, next(alphas, None)), seconds)
 
     def by_stem(self) -> dict[str, Path]:
-        """The files by their names without suffix or letter case."""
+        """Return the files by their names without suffix or letter case."""
         names = {file.stem.lower(): file for file in self.files}
         if twins := [file for file in self.files if names[file.stem.lower()] != file]:
             raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
         return names
 
     def first(self, count: int | None) -> Footage:
+        """Return the first `count` images. A video stays whole."""
         return self if self.is_video else replace(self, files=self.files[:count])
 
     def _sized(self, frame: Frame) -> Frame:
         return frame if self.size is None else resize(frame, self.size, antialias=self.antialias)
+
+
+@cache
+def say_once(message: str) -> None:
+    """Print a notice the first time only, so that a tree of many videos does not repeat it."""
+    say(message)
 
 
 def _join_alpha(frame: Frame, alpha: np.ndarray | None) -> Frame:
@@ -234,15 +259,17 @@ def _join_alpha(frame: Frame, alpha: np.ndarray | None) -> Frame:
 
 
 def forget_large_frames() -> None:
-    """Reduced frames are worth keeping for the next training. Full-size ones would crowd out its model."""
+    """Empty the cache of decoded images if it is large enough to crowd out the next model."""
     if _decoded.currsize > _decoded.maxsize / 3:
         _decoded.clear()
 
 
 def save_frames(folder: Path, frames: Iterable[Frame]) -> None:
+    """Write frames into a folder as numbered PNG files."""
     for _ in in_parallel(lambda item: write_image(folder / f"{item[0]:06d}.png", item[1]), enumerate(frames)):
         pass
 
 
 def saved_frames(name: str, folder: Path) -> Footage:
+    """Return a folder's images as footage."""
     return Footage(name, tuple(images_in(folder)))

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 from PIL import ExifTags, Image
@@ -21,6 +22,14 @@ _ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 _REDUCED_OR_MASK = 0b101  # bits of TIFF's NewSubfileType
 # Pillow reports a damaged header or page as any of these.
 _DAMAGE = (OSError, ValueError, EOFError, SyntaxError, TypeError, IndexError, RuntimeError, struct.error)
+
+
+class Page(NamedTuple):
+    """One frame of an image file: its place among the file's pages, its size as stored, and its EXIF orientation."""
+
+    number: int
+    size: Size
+    orientation: int
 
 
 @contextmanager
@@ -53,45 +62,52 @@ def orientation_of(header: Image.Image) -> int:
     """Return the EXIF orientation from 1 to 8, which is 1 where the tag is missing or damaged."""
     try:
         # PNG's own method would decode the whole picture in search of a misplaced tag.
-        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)
+        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
     except _DAMAGE:
         return 1
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def pages_of(header: Image.Image) -> list[int]:
-    """Return the numbers of the pages that are frames. Previews, as in a camera's JPEG or a pyramid, are not."""
+def pages_of(path: Path, header: Image.Image) -> list[Page]:
+    """List the pages that are frames. Previews, as in a camera's JPEG or a pyramid, are not."""
+    numbers = range(1)
     if isinstance(header, TiffImageFile):
-        return _tiff_pages(header)
-    if header.format not in _ANIMATED_FORMATS:
-        return [0]
-    count = getattr(header, "n_frames", 1)
-    has_poster = count > 1 and header.info.get("default_image")  # an APNG's picture for viewers that cannot animate
-    return list(range(1 if has_poster else 0, count))
+        promised = re.match(r"ImageJ=.*?\bimages=(\d+)", str(header.tag_v2.get(ExifTags.Base.ImageDescription)), re.S)
+        if promised and int(promised[1]) > header.n_frames:
+            raise ValueError(f"it lists {header.n_frames} of its {promised[1]} pages")
+        if header.is_animated:
+            return _tiff_pages(path, header.n_frames)
+    elif header.format in _ANIMATED_FORMATS and (count := getattr(header, "n_frames", 1)) > 1:
+        has_poster = header.info.get("default_image")  # an APNG's picture for viewers that cannot animate
+        numbers = range(1 if has_poster else 0, count)
+    size = size_as_stored(header)
+    orientation = orientation_of(header)
+    return [Page(number, size, orientation) for number in numbers]
 
 
-def _tiff_pages(header: TiffImageFile) -> list[int]:
-    promised = re.match(r"ImageJ=.*?\bimages=(\d+)", str(header.tag_v2.get(ExifTags.Base.ImageDescription)), re.S)
-    if promised and int(promised[1]) > header.n_frames:
-        raise ValueError(f"it lists {header.n_frames} of its {promised[1]} pages")
-    if not header.is_animated:
-        return [0]
-    sizes = {}
-    for page in range(header.n_frames):
-        header.seek(page)
-        if not header.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _REDUCED_OR_MASK:
-            sizes[page] = size_as_stored(header)
-    full_size = next(iter(sizes.values()), (1, 1))
-    pages = [page for page, size in sizes.items() if not _is_reduction(size, full_size)] or [0]
-    header.seek(pages[0])
-    return pages
+def _tiff_pages(path: Path, count: int) -> list[Page]:
+    """List the frames among a TIFF's `count` pages. Pillow would take time quadratic in their number."""
+    import tifffile
+
+    pages = []
+    with tifffile.TiffFile(path) as file:
+        if len(file.pages) != count:
+            raise ValueError("damaged or cut off")
+        for number in range(count):
+            page = file.pages[number].aspage()
+            if not page.subfiletype & _REDUCED_OR_MASK:
+                orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
+                pages.append(Page(number, (page.imagelength, page.imagewidth), orientation))
+    if not pages:
+        raise ValueError("it holds only previews")
+    return [page for page in pages if not _is_reduction(page.size, pages[0].size)]
 
 
 def _is_reduction(size: Size, full_size: Size) -> bool:
     """Tell whether a page is a smaller one of the same shape, since many writers do not flag a pyramid's levels."""
     height, width = size
     full_height, full_width = full_size
-    return width <= 0.6 * full_width and abs(height * full_width - width * full_height) <= full_height + full_width
+    return width < 0.75 * full_width and abs(height * full_width - width * full_height) <= full_height + full_width
 
 
 def stated_white_level(path: Path, file_format: str | None) -> int | None:

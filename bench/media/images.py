@@ -4,7 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
@@ -59,19 +59,19 @@ def frame_count(path: Path) -> int:
     if path.suffix.lower() in (*_JPEG, ".npy"):
         return 1
     with headers.opened(path) as header:
-        return len(headers.pages_of(header))
+        return len(headers.pages_of(path, header))
 
 
 def stored_size(path: Path) -> Size:
     """Return an image's height and width as stored, before any EXIF turn."""
     with headers.opened(path) as header:
-        return headers.size_as_stored(header)
+        return headers.pages_of(path, header)[0].size
 
 
 def exif_orientation(path: Path) -> int:
     """Return an image's EXIF orientation: 1 is upright as stored, and 5 to 8 swap its height and width."""
     with headers.opened(path) as header:
-        return headers.orientation_of(header)
+        return headers.pages_of(path, header)[0].orientation
 
 
 def read_image(
@@ -102,21 +102,21 @@ def read_deep(
     if path.suffix.lower() == ".npy":
         return check_depth(path, _read_array(path))
     with headers.opened(path) as header:
-        pages = headers.pages_of(header)
+        pages = headers.pages_of(path, header)
         if len(pages) > 1:
             raise InputError(
                 f"{path}: it holds {len(pages)} frames, but one still image is expected here. "
                 "Give it by itself, as you would a video."
             )
-        check_size(path, *headers.size_as_stored(header))
-        orientation = headers.orientation_of(header)
-        wanted_orientation = _wanted_orientation(path, header, annotated, upright)
+        page = pages[0]
+        check_size(path, *page.size)
+        turn = _should_turn(path, page, annotated, upright)
         flags = DEEP_RGB
         if annotated and at_least and header.format in ("JPEG", "MPO"):
             room = min(annotated[0] // at_least[0], annotated[1] // at_least[1])
             flags |= next((reduced for factor, reduced in _REDUCED.items() if factor <= room), 0)
-        pixels = _decode(path, header, pages[0], flags)
-        return check_depth(path, oriented(pixels, header.format, orientation, turn=wanted_orientation != 1))
+        pixels = _decode(path, header, page.number, flags)
+        return check_depth(path, oriented(pixels, header.format, page.orientation, turn=turn))
 
 
 def read_alpha(path: Path, annotated: Size | None = None, *, upright: bool = True) -> np.ndarray | None:
@@ -126,9 +126,10 @@ def read_alpha(path: Path, annotated: Size | None = None, *, upright: bool = Tru
     with headers.opened(path) as header:
         if not header.has_transparency_data:
             return None
-        orientation = headers.orientation_of(header)
-        wanted_orientation = _wanted_orientation(path, header, annotated, upright)
-        return oriented(alpha_of(header), header.format, orientation, turn=wanted_orientation != 1)
+        page = headers.pages_of(path, header)[0]
+        header.seek(page.number)
+        turn = _should_turn(path, page, annotated, upright)
+        return oriented(alpha_of(header), header.format, page.orientation, turn=turn)
 
 
 def alpha_of(image: Image.Image) -> np.ndarray:
@@ -145,19 +146,19 @@ def rgb_of(image: Image.Image) -> np.ndarray:
     return np.array(image.convert("RGB"))
 
 
-def _wanted_orientation(path: Path, header: Image.Image, annotated: Size | None, upright: bool) -> int:
-    """Return the EXIF orientation to apply, and check the size that it gives against the annotation."""
-    stored = headers.size_as_stored(header)
-    orientation = headers.orientation_of(header) if upright else 1
-    turned = stored[::-1] if orientation >= 5 else stored
+def _should_turn(path: Path, page: headers.Page, annotated: Size | None, upright: bool) -> bool:
+    """Tell whether to apply the EXIF orientation, and check the size that results against the annotation."""
+    turned = page.size[::-1] if upright and page.orientation >= 5 else page.size
     if annotated is None or annotated == turned:
-        return orientation
-    if annotated == stored:
-        return 1
+        return upright
+    if annotated == page.size:
+        return False
     raise InputError(f"{path}: it is {turned[1]}x{turned[0]}, but its annotation says {annotated[1]}x{annotated[0]}.")
 
 
 def _decode(path: Path, header: Image.Image, page: int, flags: int) -> np.ndarray:
+    if header.mode == "F":
+        raise InputError(f"{path}: its pixels are floats; only 8-bit and 16-bit integers have a known range.")
     white_level = headers.stated_white_level(path, header.format)
     is_shallow = white_level is not None and white_level < 255
     if header.format not in _OPENCV_FORMATS or is_shallow or needs_pillow(header) or (page and header.format != "TIFF"):
@@ -178,7 +179,7 @@ def needs_pillow(header: Image.Image) -> bool:
     """Tell whether this is an 8-bit TIFF with alpha, whose colours OpenCV would multiply by it."""
     if header.format != "TIFF" or not header.has_transparency_data:
         return False
-    return 16 not in header.getexif().get(258, ())  # BitsPerSample
+    return 16 not in header.getexif().get(ExifTags.Base.BitsPerSample, ())
 
 
 def decode_tiff_pages(content: np.ndarray, start: int, stop: int) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Image files of several frames: TIFF stacks, and animated GIF, PNG, WebP and AVIF."""
 
+import math
 from collections.abc import Container, Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
@@ -13,7 +14,7 @@ from bench.files import limit_bytes
 from bench.media import headers, images
 from bench.media.video import DEFAULT_RATE, Timed, Timing
 
-_PIXELS_AT_ONCE = 8_000_000
+_PIXELS_AT_ONCE = 32_000_000
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -27,11 +28,11 @@ def timing(path: Path) -> Timing:
     """Return the number of frames, and the rate of the first. A TIFF stack has no rate, and gets the default."""
     limit_bytes(path, images.MAX_BYTES)
     with headers.opened(path) as image:
-        pages = headers.pages_of(image)
-        images.check_size(path, *headers.size_as_stored(image))
+        pages = headers.pages_of(path, image)
+        images.check_size(path, *max((page.size for page in pages), key=math.prod))
         if image.format == "TIFF":
             return Timing(len(pages), DEFAULT_RATE, 1 / DEFAULT_RATE)
-        image.seek(pages[0])
+        image.seek(pages[0].number)
         return Timing(len(pages), 1 / _duration(image), _MILLISECOND)
 
 
@@ -39,22 +40,24 @@ def read_stack(path: Path, only: Container[int] | None = None, *, upright: bool 
     """Stream RGB frames at the file's own depth, uint8 or uint16, with their times. `only` picks some by index."""
     limit_bytes(path, images.MAX_BYTES)
     with headers.opened(path) as image:
-        pages = headers.pages_of(image)
+        pages = headers.pages_of(path, image)
+        largest = max((page.size for page in pages), key=math.prod)
+        images.check_size(path, *largest)
+        by_opencv = image.format == "TIFF" and not images.needs_pillow(image)  # which keeps 16-bit colour
+        pages_at_once = max(1, _PIXELS_AT_ONCE // math.prod(largest))  # OpenCV walks from page 1 at each call
         decoded: dict[int, np.ndarray] = {}
         seconds = Fraction(0)
         for index, page in enumerate(pages):
-            image.seek(page)
-            height, width = headers.size_as_stored(image)
-            images.check_size(path, height, width)
-            orientation = headers.orientation_of(image)
+            if not by_opencv:
+                image.seek(page.number)
             if only is None or index in only:
-                if image.format != "TIFF" or images.needs_pillow(image):
-                    decoded = {page: images.rgb_of(image)}
-                elif page not in decoded:  # OpenCV keeps 16-bit colour, but walks from page 1 at each call
-                    stop = min(page + max(1, _PIXELS_AT_ONCE // (height * width)), pages[-1] + 1)
-                    run = images.decode_tiff_pages(np.memmap(path, np.uint8, "r"), page, stop)
-                    decoded = dict(enumerate(run, start=page))
-                pixels = images.oriented(decoded[page], image.format, orientation, turn=upright)
+                if not by_opencv:
+                    decoded = {page.number: images.rgb_of(image)}
+                elif page.number not in decoded:
+                    stop = min(page.number + pages_at_once, pages[-1].number + 1)
+                    run = images.decode_tiff_pages(np.memmap(path, np.uint8, "r"), page.number, stop)
+                    decoded = dict(enumerate(run, start=page.number))
+                pixels = images.oriented(decoded[page.number], image.format, page.orientation, turn=upright)
                 yield Timed(images.check_depth(path, pixels), seconds)
             seconds += 1 / DEFAULT_RATE if image.format == "TIFF" else _duration(image)
 
@@ -64,10 +67,9 @@ def read_alphas(path: Path, *, upright: bool = True) -> Iterator[np.ndarray]:
     with headers.opened(path) as image:
         if not image.has_transparency_data:
             return
-        for page in headers.pages_of(image):
-            image.seek(page)
-            orientation = headers.orientation_of(image)
-            yield images.oriented(images.alpha_of(image), image.format, orientation, turn=upright)
+        for page in headers.pages_of(path, image):
+            image.seek(page.number)
+            yield images.oriented(images.alpha_of(image), image.format, page.orientation, turn=upright)
 
 
 def write_stack(path: Path, frames: Iterable[Frame], length: int) -> None:

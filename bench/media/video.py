@@ -1,30 +1,40 @@
 """Video files, streamed a frame at a time."""
 
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
+from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import Interpolation
 from av.video.stream import VideoStream
 
 from adapters.errors import InputError
 from adapters.protocols import Frame
 from bench.files import limit_bytes
-from bench.media.images import check_size
+from bench.media.images import Size, check_size
+from bench.media.sound import SoundTrack
 
-# For each container, a codec that keeps RGB exactly.
-_LOSSLESS = {".mp4": "libx264rgb", ".mov": "libx264rgb", ".m4v": "libx264rgb", ".mkv": "ffv1", ".avi": "ffv1"}
-WRITABLE = frozenset(_LOSSLESS)
+_CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
+# For each container, a codec and pixel format that keep RGB exactly, and those that keep RGBA.
+_LOSSLESS = {
+    "mp4": ("libx264rgb", "rgb24"),
+    "mov": ("libx264rgb", "rgb24"),
+    "matroska": ("ffv1", "bgr0"),
+    "avi": ("ffv1", "bgr0"),
+}
+_LOSSLESS_WITH_ALPHA = {"mov": ("png", "rgba"), "matroska": ("ffv1", "bgra"), "avi": ("ffv1", "bgra")}
+WRITABLE = frozenset(_CONTAINERS)
 SUFFIXES = WRITABLE | {
     *(".webm", ".ogv", ".ogm", ".flv", ".f4v", ".wmv", ".asf", ".3gp", ".3g2", ".qt", ".divx", ".rm", ".rmvb"),
     *(".mpg", ".mpeg", ".mpe", ".m1v", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".mxf", ".dv", ".nut"),
     *(".y4m", ".ivf", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
 }
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 DEFAULT_RATE = Fraction(25)
 MAX_BYTES = 256 << 30
 # Without these, the conversion from YUV loses about one level, which is much in dark footage.
@@ -32,11 +42,15 @@ _EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FUL
 
 
 class Timed(NamedTuple):
+    """A frame, and the time at which it is shown."""
+
     frame: Frame
     seconds: Fraction
 
 
 class Timing(NamedTuple):
+    """A video's number of frames, its frames a second, and the unit of its times in seconds."""
+
     frames: int
     rate: Fraction
     tick: Fraction
@@ -58,11 +72,18 @@ def _fraction(ratio: Any) -> Fraction | None:
 
 
 @contextmanager
+def _container(path: Path) -> Iterator[av.container.InputContainer]:
+    # A file object, so that no name or playlist is ever taken for an address.
+    with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+        yield container
+
+
+@contextmanager
 def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStream]]:
+    """Open a file's first video stream. An error inside the block is blamed on the file."""
     limit_bytes(path, MAX_BYTES)
     try:
-        # A file object, so that no name or playlist is ever taken for an address.
-        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+        with _container(path) as container:
             if not container.streams.video:
                 raise InputError(f"{path}: it holds no video.")
             stream = container.streams.video[0]
@@ -74,11 +95,14 @@ def _opened(path: Path) -> Iterator[tuple[av.container.InputContainer, VideoStre
         raise InputError(f"{path}: not a readable video ({error.strerror}).") from None
 
 
-def _decoded(container: av.container.InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+def _decoded(
+    container: av.container.InputContainer, stream: VideoStream, decoder: VideoCodecContext | None = None
+) -> Iterator[av.VideoFrame]:
     """Decode the frames that a player shows. A stream copy may start with packets whose key frame was cut away."""
-    stream.codec_context.thread_type = "AUTO"
+    decoder = decoder or stream.codec_context
+    decoder.thread_type = "AUTO"
     for packet in dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream)):
-        yield from stream.decode(packet)
+        yield from decoder.decode(packet)
 
 
 def timing(path: Path) -> Timing:
@@ -137,38 +161,118 @@ def read_video(path: Path, only: Container[int] | None = None) -> Iterator[Timed
             yield Timed(np.ascontiguousarray(pixels, np.uint8), seconds)
 
 
+def read_alphas(path: Path) -> Iterator[np.ndarray]:
+    """Stream each frame's upright alpha channel as uint8 (H, W), or nothing if the video has none."""
+    with _opened(path) as (container, stream):
+        codec = stream.codec_context
+        tags = {name.lower(): value for name, value in stream.metadata.items()}
+        decoder = None
+        if tags.get("alpha_mode") == "1" and codec.name in ("vp8", "vp9"):  # only libvpx reads WebM's alpha
+            decoder = cast(VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[codec.name], "r"))
+        elif not codec.format or not any(component.is_alpha for component in codec.format.components):
+            return
+        for frame in _decoded(container, stream, decoder):
+            yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgba")[..., 3], _quarter_turns(frame)))
+
+
 def check_writable(path: Path) -> None:
-    if path.suffix.lower() not in _LOSSLESS:
-        raise InputError(f"{path}: a video can be written as {', '.join(_LOSSLESS)}.")
+    """Refuse a name whose suffix is not a container that can be written."""
+    if path.suffix.lower() not in WRITABLE:
+        raise InputError(f"{path}: a video can be written as {', '.join(_CONTAINERS)}.")
 
 
-def write_video(path: Path, frames: Iterable[Timed], clock: Timing, crf: int | None = None) -> None:
-    """Lossless by default. With `crf`, ordinary H.264 that any player shows, at that quality."""
-    codec = _LOSSLESS[path.suffix.lower()] if crf is None else "libx264"
+def holds_alpha(path: Path, crf: int | None) -> bool:
+    """Tell whether a video written to `path` at this quality keeps an alpha channel."""
+    return crf is None and _CONTAINERS.get(path.suffix.lower()) in _LOSSLESS_WITH_ALPHA
+
+
+def write_video(
+    path: Path, frames: Iterable[Timed], clock: Timing, crf: int | None = None, sound_from: Path | None = None
+) -> None:
+    """Write RGB or RGBA frames without loss, or with `crf` as ordinary H.264 at that quality.
+
+    `sound_from` is the video that the frames and their times came from, whose sound is kept. A failure to write,
+    such as a full disk, is a plain OSError.
+    """
+    check_writable(path)
     frames = iter(frames)
     first = next(frames)
-    height, width = first.frame.shape[:2]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file, av.open(file, "w") as container:
-        options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
-        stream = container.add_stream(codec, clock.rate, options=options)
-        assert isinstance(stream, VideoStream)
-        encoder = stream.codec_context
-        encoder.height, encoder.width = height, width
-        subsampled = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-        encoder.pix_fmt = {"libx264rgb": "rgb24", "ffv1": "bgr0"}.get(codec, subsampled)
-        encoder.color_primaries, encoder.color_trc = clock.primaries, clock.transfer
-        if clock.pixel_aspect:
-            encoder.sample_aspect_ratio = clock.pixel_aspect
-        if crf is not None:
-            encoder.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
-        encoder.time_base = tick = 1 / clock.rate if path.suffix.lower() == ".avi" else clock.tick
-        last = -1
-        for pixels, seconds in chain([first], frames):
-            if pixels.shape[:2] != (height, width):
-                raise InputError("The frames differ in size, so they cannot make one video. Write a folder instead.")
-            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-            frame.pts = last = max(round((seconds - first.seconds) / tick), last + 1)
-            frame.time_base = tick
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+    try:
+        with ExitStack() as stack:
+            # By name, since PyAV prints a traceback for each failed write to a file object.
+            output = stack.enter_context(av.open(f"file:{path}", "w", format=_CONTAINERS[path.suffix.lower()]))
+            with_alpha = first.frame.shape[2] == 4 and holds_alpha(path, crf)
+            stream = _add_video_stream(output, first.frame.shape[:2], clock, crf, with_alpha)
+            tracks = _sound_tracks(stack, sound_from, output, first.seconds) if sound_from else []
+            _encode(output, stream, chain([first], frames), first.seconds, tracks)
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror) from None
+        raise RuntimeError(f"FFmpeg could not write the video as {path.suffix} ({error.strerror}).") from None
+
+
+def _add_video_stream(
+    output: av.container.OutputContainer, size: Size, clock: Timing, crf: int | None, with_alpha: bool
+) -> VideoStream:
+    height, width = size
+    if crf is None:
+        codec, pixel_format = (_LOSSLESS_WITH_ALPHA if with_alpha else _LOSSLESS)[output.format.name]
+    else:
+        codec = "libx264"
+        pixel_format = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+    options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
+    stream = output.add_stream(codec, clock.rate, options=options)
+    assert isinstance(stream, VideoStream)
+    encoder = stream.codec_context
+    encoder.height = height
+    encoder.width = width
+    encoder.pix_fmt = pixel_format
+    encoder.color_primaries = clock.primaries
+    encoder.color_trc = clock.transfer
+    if clock.pixel_aspect:
+        encoder.sample_aspect_ratio = clock.pixel_aspect
+    if crf is not None:
+        encoder.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
+    encoder.time_base = 1 / clock.rate if output.format.name == "avi" else clock.tick
+    return stream
+
+
+def _sound_tracks(
+    stack: ExitStack, source: Path, output: av.container.OutputContainer, start: Fraction
+) -> list[SoundTrack]:
+    """Add each sound stream of `source` to the output. Each has its own reader, which `stack` closes."""
+    with _opened(source) as (container, _):
+        decodable = [
+            number
+            for number, stream in enumerate(container.streams.audio)
+            if stream.codec_context and stream.codec_context.sample_rate
+        ]
+    readers = {number: stack.enter_context(_container(source)) for number in decodable}
+    return [SoundTrack(reader, reader.streams.audio[number], output, start) for number, reader in readers.items()]
+
+
+def _encode(
+    output: av.container.OutputContainer,
+    stream: VideoStream,
+    frames: Iterable[Timed],
+    start: Fraction,
+    tracks: list[SoundTrack],
+) -> None:
+    encoder = stream.codec_context
+    tick = _fraction(encoder.time_base)
+    assert tick is not None
+    last_pts = -1
+    for pixels, seconds in frames:
+        if pixels.shape[:2] != (encoder.height, encoder.width):
+            raise InputError("The frames differ in size, so they cannot make one video. Write a folder instead.")
+        frame = av.VideoFrame.from_ndarray(pixels, format="rgba" if pixels.shape[2] == 4 else "rgb24")
+        last_pts = max(round((seconds - start) / tick), last_pts + 1)
+        frame.pts = last_pts
+        frame.time_base = tick
+        output.mux(stream.encode(frame))
+        for track in tracks:
+            track.write_until(last_pts * tick)
+    output.mux(stream.encode())
+    for track in tracks:
+        track.write_until(None)

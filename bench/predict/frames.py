@@ -16,7 +16,6 @@ from bench.files import whole
 from bench.media import video
 from bench.media.finding import is_one_scene
 from bench.media.footage import saved_frames
-from bench.media.images import write_image
 from bench.pipeline import darkened, detect, enhance, exchange
 from bench.pipeline.box_data import coco_photos
 from bench.pipeline.checks import checked_footage
@@ -41,9 +40,11 @@ def _model(setup: Setup, job: Job) -> Trained[Any]:
 
 
 def predict(setup: Setup, job: Job) -> dict[str, Any]:
+    """Enhance the job's footage and write it, with its alpha and sound where the output holds them."""
     footage = job.footage
     as_file = check_output([footage], job.output)
     checked_footage(setup.cache, footage.files[0].name, [footage])
+    footage.say_unused_range()
     model = _model(setup, job)
     for_times, for_pixels = tee(footage.transformed(lambda _, frame: frame))
     with ExitStack() as stack, whole(job.output) as draft:
@@ -51,7 +52,7 @@ def predict(setup: Setup, job: Job) -> dict[str, Any]:
         if isinstance(model.model, Command):
             exchange.frames(model.model, [footage], scratch := Path(stack.enter_context(TemporaryDirectory())))
             made: Iterator[Frame] = (
-                own for own, _ in zip(saved_frames("", scratch / "0").frames(), sources, strict=True)
+                frame for frame, _ in zip(saved_frames("", scratch / "0").frames(), sources, strict=True)
             )
         elif len(footage.files) > 1 and not is_one_scene(footage.files):  # unrelated stills are no window
             module = stack.enter_context(model.running(setup))[0]
@@ -61,8 +62,5 @@ def predict(setup: Setup, job: Job) -> dict[str, Any]:
         frames = track(
             map(video.Timed, made, (timed.seconds for timed in for_times), strict=True), "enhancing", footage.length
         )
-        if as_file and draft.suffix.lower() in video.SUFFIXES:
-            video.write_video(draft, frames, footage.timing)
-        for index, (frame, _) in enumerate(frames):
-            write_image(draft if as_file else draft / footage.frame_name(index), frame)
+        footage.save(frames, draft, as_file=as_file)
     return {}
