@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from msgspec import Struct
 
 from adapters.errors import PluginError
+from adapters.launchers import clean_environment
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -29,7 +30,7 @@ class Command(_Elsewhere, frozen=True):
         words = [word.replace("{input}", str(source)).replace("{output}", str(target)) for word in self.words]
         target.mkdir(parents=True, exist_ok=True)
         try:
-            status = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=False).returncode
+            status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, env=clean_environment())
         except OSError as error:
             raise PluginError(f"{words[0]}: {error.strerror}.") from None
         if status:

@@ -18,6 +18,7 @@ from msgspec import Struct
 from adapters.entry_points import GROUP
 from adapters.errors import InputError, PluginError, unknown
 from adapters.fingerprints import files_digest
+from adapters.plugin_hooks import closest_hook, stray_hook
 
 Role = Literal["synthesizer", "segmenter", "detector", "enhancer"]
 METHODS: dict[Role, str] = {
@@ -124,15 +125,21 @@ def locate(target: str) -> Source:
 
 
 def role_of(source: Source) -> Role:
+    """Return the plug-in's role. Raise InputError if it has none, or has a hook that its role lacks."""
     plugin = source.load()
     roles = [role for role, method in METHODS.items() if callable(getattr(plugin, method, None))]
     if len(roles) == 1 and (isinstance(plugin, type) or roles == ["synthesizer"]):
+        kind = plugin if isinstance(plugin, type) else type(plugin)
+        if fault := stray_hook(kind, roles[0], _source_files(source.target)):
+            raise InputError(f"{source.target}: {fault}")
         return roles[0]
     if not roles and callable(plugin) and not isinstance(plugin, type):
         return "synthesizer"
-    raise InputError(
-        f"{source.target}: a plug-in is a function f(clip, rng), or a class with one of {', '.join(METHODS.values())}."
-    )
+    message = f"a plug-in is a function f(clip, rng), or a class with one of {', '.join(METHODS.values())}."
+    for name in () if roles else dir(plugin):
+        if meant := closest_hook(name, METHODS.values()):
+            raise InputError(f"{source.target}: {message} It has `{name}`. Did you mean `{meant}`?")
+    raise InputError(f"{source.target}: {message}")
 
 
 def trains(source: Source) -> bool:

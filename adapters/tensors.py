@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from adapters.errors import InputError
+from adapters.gpus import MPS_REFUSAL, find_gpus
 from adapters.protocols import Clip, Frame
 
 if TYPE_CHECKING:
@@ -14,14 +15,18 @@ if TYPE_CHECKING:
 
 
 def check_device(name: str | None) -> None:
-    if name in (None, "cpu"):  # nothing to check, so PyTorch need not be imported
+    """Raise InputError, with the cause, unless PyTorch can compute on the device of that name."""
+    if name is None or name == "cpu":  # nothing to check, so PyTorch need not be imported
         return
+    if name.lower().startswith("mps"):
+        raise InputError(f"{MPS_REFUSAL} Use --device cpu.")
     import torch
 
     try:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"The device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+        problem = find_gpus().problem if name.startswith("cuda") else None
+        raise InputError(f"The device {name!r} cannot be used. {problem or str(error).splitlines()[0]}") from None
 
 
 def has_gpu() -> bool:

@@ -5,6 +5,8 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from adapters.errors import InputError
+
 
 def count() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
@@ -18,12 +20,33 @@ def is_main() -> bool:
     return rank() == 0
 
 
+def launched() -> bool:
+    """Whether a launcher started this process as one of a group, even a group of one."""
+    return count() > 1 or "LOCAL_RANK" in os.environ
+
+
+def obey_device(device: str | None) -> None:
+    """Make a launcher's group use the user's --device, or refuse it. Call this before the processes first meet."""
+    if not launched() or device in (None, "cuda"):
+        return
+    if device != "cpu":
+        raise InputError(
+            f"--device {device}: under a launcher each process takes a GPU of its own, so give cpu or cuda. "
+            "Choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    from accelerate import PartialState
+
+    if PartialState(cpu=True).device.type != "cpu":
+        raise InputError("--device cpu: the processes are on GPUs already. Hide those with CUDA_VISIBLE_DEVICES=''.")
+
+
 @cache
 def _group() -> Any:
     import torch
     from accelerate import PartialState
+    from accelerate.utils import parse_flag_from_env
 
-    PartialState(cpu=not torch.cuda.is_available())
+    PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.cuda.is_available())
     # The others wait here while the main process works alone, which can take hours.
     return torch.distributed.new_group(backend="gloo", timeout=timedelta(days=7))
 

@@ -36,7 +36,7 @@ class Environment(Struct, frozen=True):
 def _git(root: Path, *arguments: str) -> str | None:
     try:
         return subprocess.run(
-            ["git", "-C", root, *arguments], capture_output=True, text=True, check=True
+            ["git", "-C", root, *arguments], capture_output=True, encoding="utf-8", errors="replace", check=True
         ).stdout.strip()
     except OSError, subprocess.CalledProcessError:
         return None
@@ -44,7 +44,7 @@ def _git(root: Path, *arguments: str) -> str | None:
 
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
+    lines = info.read_text(encoding="utf-8", errors="replace").splitlines() if info.exists() else []
     return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -19,4 +20,8 @@ def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """
     # Numba's cache watches only a kernel's own file, and goes by this name. Kernels call those of other files.
     function.__qualname__ += f"_{_EDITION:08x}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, jit(function, cache=True))
+    except RuntimeError:  # no folder for the cache can be written to, so each process compiles for itself
+        return cast(Function, jit(function))

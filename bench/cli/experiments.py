@@ -21,6 +21,7 @@ class Run:
         Parameter(help="serial keeps all in one process; slurm and local run stages as jobs."),
     ] = "here"
     dry_run: Annotated[bool, Parameter(help="List the stages and what they need; train nothing.")] = False
+    fetch: Annotated[bool, Parameter(help="Download the weights that the run needs; train nothing.")] = False
 
 
 _DEFAULT_RUN = Run()
@@ -29,7 +30,7 @@ _DEFAULT_RUN = Run()
 def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, training: Training, output: Output) -> int:
     from bench import processes
     from bench.experiments import api
-    from bench.experiments.request import Request, dry_run
+    from bench.experiments.request import Request, dry_run, fetch_weights
     from bench.reports import tables
     from bench.reports.boards import by_comparison
     from bench.reports.grids import Grid, print_grids
@@ -42,6 +43,15 @@ def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, trainin
         states = {None: "", True: "cached", False: "to do"}
         lines = [[own["stage"], states[own["cached"]], own["label"], " ".join(own["needs"])] for own in document]
         grids = [Grid("Stages", ["stage", "state", "what", "needs"], lines)]
+    elif how.fetch:
+        document = fetch_weights(request)
+        status = int(any(entry["error"] for entry in document))
+        lines = [
+            [entry["name"], "failed" if entry["error"] else "ready", entry["error"] or entry["path"]]
+            for entry in document
+        ]
+        title = "Pretrained weights" if lines else "This run needs no pretrained weights"
+        grids = [Grid(title, ["weights", "state", "where, or why not"], lines)]
     else:
         outcome = api.carry_out(request, how.out, how.executor)
         groups, status = by_comparison(outcome.records), int(bool(outcome.failures))

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from adapters.errors import InputError
-from bench.cli import data, experiments, footage, score, upkeep
+from adapters.errors import InputError, as_out_of_memory
+from bench.cli import data, experiments, footage, score, text, upkeep
 
 
 def _version() -> str:
@@ -45,10 +45,20 @@ app.command(upkeep.adapter)
 app.command(upkeep.cache)
 
 
+def _cause_of_failure(error: Exception) -> str | None:
+    """What to tell the user, or None for a fault of ours, which deserves its traceback."""
+    if shortage := as_out_of_memory(error):
+        return str(shortage)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error}\nThe disk is full. Make room, as with `bench cache prune`; the same command then goes on."
+    return str(error) if isinstance(error, OSError | ArithmeticError | RuntimeError) else None
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a failed run or check, 2 bad input."""
     # PyTorch's threads otherwise spin for so long that two runs on the same cores slow each other tenfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    text.tolerate_any_character()
     try:
         status: int | None = app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError) as error:
@@ -56,10 +66,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 0
-    except (OSError, ArithmeticError, RuntimeError) as error:
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = "\nThe disk is full. Make room, as with `bench cache prune`; the same command then goes on." * full
-        print(f"Failed: {error}{advice}", file=sys.stderr)
+    except Exception as error:
+        if (cause := _cause_of_failure(error)) is None:
+            raise
+        print(f"Failed: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
         print("Stopped. The same command goes on from what is finished.", file=sys.stderr)
@@ -73,6 +83,7 @@ def _terminated(number: int, _: object) -> None:
 
 def program() -> int:
     """`main` as a whole process. Imports make few cycles, and searching for them is a tenth of a short command."""
+    text.restart_in_utf8()
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, _terminated)
     try:

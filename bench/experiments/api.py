@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from adapters.errors import InputError
+from adapters.gpus import find_gpus
 from bench import processes
 from bench.config import FILE
-from bench.experiments import jobs, lanes, planning, runner
+from bench.experiments import clusters, jobs, lanes, planning, runner
+from bench.experiments.device_notice import announce_device
 from bench.experiments.records import Record, read_records
 from bench.experiments.request import Request, as_assignments
 from bench.experiments.types import PAPERS
@@ -33,23 +35,64 @@ def _check_before_training(stages: Sequence[Stage[Any]], out: Path) -> None:
         stage.cache.ensure(stage)
 
 
-def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
+def _may_use_lanes(setup: Setup) -> bool:
     """A smoke stage is over before a process has started, and one at paper scale uses all the cores well."""
-    if setup.scale_name != "small" or processes.count() > 1 or all(own.cache.stored(own) for own in stages):
+    return setup.scale_name == "small" and processes.count() == 1
+
+
+def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
+    if not _may_use_lanes(setup) or all(stage.cache.stored(stage) for stage in stages):
         return False
-    return setup.device == "cpu" or (setup.device is None and not lanes.finds_gpu())
+    return setup.device == "cpu" or (setup.device is None and not lanes.find_gpus_elsewhere().names)
+
+
+def _runs_a_model(stage: Stage[Any]) -> bool:
+    """A command, or a file of results, stands in for a model but uses no device of ours."""
+    return stage.kind in jobs.COSTS and stage.settings.get("model", {}).get("adapter") not in ("Command", "Given")
+
+
+def _announce_device(setup: Setup, stages: Sequence[Stage[Any]], executor: Executor) -> None:
+    """Only if something is left to do on it, so that a cached run does not import PyTorch."""
+    missing = jobs.missing_for(stages, {}, set()).values()
+    runs_models = any(map(_runs_a_model, missing))
+    if executor == "slurm" or not (runs_models or any(stage.build and stage.needs for stage in missing)):
+        return
+    announce_device(
+        setup.device,
+        expects_gpu=runs_models and setup.scale_name == "paper",
+        every_gpu=executor == "local",
+        find=lanes.find_gpus_elsewhere if executor == "here" and _may_use_lanes(setup) else find_gpus,
+    )
+
+
+def _as_seen_from_here(request: Request, executor: Executor) -> Request:
+    """Check that the device, the launcher and the executor go together, and return what this process is to plan."""
+    device = request.options.get("device")
+    if executor in ("slurm", "local") and processes.count() > 1:
+        raise InputError(f"--executor {executor} starts its own processes. Run it without torchrun or accelerate.")
+    processes.obey_device(device)
+    if executor != "slurm" or device in (None, "cpu"):
+        return request
+    if device != "cuda":
+        raise InputError(f"--device {device}: Slurm chooses each job's GPU, so give cpu or cuda.")
+    return request.on_device(None)  # the jobs get GPUs, but the machine that submits them may have none
 
 
 def carry_out(request: Request, out: Path, executor: Executor = "here") -> runner.Outcome:
+    """Check everything, build what is missing, and write the records and the leaderboards."""
+    request = _as_seen_from_here(request, executor)
     plans, outcome = [], runner.Outcome([], [])
     for part in request.parts():
         with blaming((name := part.options.get("experiment")) and f"{FILE}: [experiments.{name}]"):
             plans.append((part, *part.plan()))
         _check_before_training(list(with_ancestors(planning.stages_of(plans[-1][2]))), out)
+    _announce_device(plans[0][1], [stage for _, _, rows in plans for stage in planning.stages_of(rows)], executor)
     for part, setup, rows in plans:
         stages = planning.stages_of(rows)
-        if executor in ("slurm", "local"):
-            jobs.build_as_jobs(part.stages, stages, executor, setup.slurm)
+        if executor == "slurm":
+            clusters.build_on_slurm(part, setup, stages)
+        elif executor == "local":
+            clusters.build_locally(part, setup, stages)
         elif executor == "here" and _suits_lanes(setup, stages):
             lanes.build_in_lanes(part.stages, stages)
         done = runner.execute(setup, rows, out)

@@ -1,20 +1,17 @@
-"""Building independent stages in other processes: in what order, and as Slurm jobs."""
+"""Building independent stages in other processes, and in what order."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from adapters.errors import InputError
 from bench.media.footage import forget_large_frames
 from bench.pipeline.cache import Stage, with_ancestors
-from bench.progress import say
 
 Stages = Callable[[], Sequence[Stage[Any]]]  # declares the tables again in another process, so it must pickle
 
-_HEAVY = {"train": 8, "predict": 1, "enhance": 1}  # rough costs
-_SLURM_DEFAULTS = {"time": 3 * 24 * 60, "job_name": "darkbench", "cpus_per_task": 1}
+COSTS = {"train": 8, "predict": 1, "enhance": 1}  # roughly, of the kinds of stage that run a model
 _declared: dict[str, Stage[Any]] = {}  # in a job's own process
 
 
@@ -49,13 +46,13 @@ def schedule(
     missing: dict[str, Stage[Any]], chosen: set[str], submit: Callable[[Stage[Any]], Job | None], poll: float
 ) -> Iterator[tuple[Stage[Any], BaseException | None]]:
     """Start each chosen stage once those before it are done, the longest chains first. `submit` gives None if full."""
-    before = {key: set(missing) & {own.key for own in stage.inputs} for key, stage in missing.items()}
+    before = {key: set(missing) & {needed.key for needed in stage.inputs} for key, stage in missing.items()}
     after = dict.fromkeys(missing, 0)
     for key, stage in reversed(missing.items()):
-        after[key] += _HEAVY.get(stage.kind, 0)
-        after.update({own: max(after[own], after[key]) for own in before[key]})
+        after[key] += COSTS.get(stage.kind, 0)
+        after.update({needed: max(after[needed], after[key]) for needed in before[key]})
     for key in missing:
-        before[key] |= {earlier for own in before[key] for earlier in before[own]}
+        before[key] |= {earlier for needed in before[key] for earlier in before[needed]}
     waiting, running = sorted((key for key in missing if key in chosen), key=lambda key: -after[key]), dict[str, Job]()
     while waiting or running:
         for key in [key for key in waiting if before[key].isdisjoint([*waiting, *running])]:
@@ -66,30 +63,5 @@ def schedule(
         time.sleep(poll)
         for key in [key for key, job in running.items() if job.done()]:
             if (error := running.pop(key).exception()) is not None:
-                waiting = [own for own in waiting if key not in before[own]]
+                waiting = [later for later in waiting if key not in before[later]]
             yield missing[key], error
-
-
-def build_as_jobs(stages: Stages, wanted: Sequence[Stage[Any]], cluster: str, options: Mapping[str, Any]) -> None:
-    """The costly stages, through submitit. The jobs and the caller share one cache."""
-    import submitit
-
-    missing, logs = missing_for(wanted, {}, set()), wanted[0].cache.root / "jobs"
-    try:
-        executor = submitit.SlurmExecutor(logs) if cluster == "slurm" else submitit.LocalExecutor(logs)
-        executor.update_parameters(
-            **(_SLURM_DEFAULTS | dict(options) if cluster == "slurm" else {"timeout_min": _SLURM_DEFAULTS["time"]})
-        )
-    except (RuntimeError, ValueError) as error:
-        raise InputError(f"--executor {cluster}: {error}") from None
-    jobs = {}
-
-    def submit(stage: Stage[Any]) -> Job:
-        job = jobs[stage.key] = executor.submit(build_one, stages, stage.key, Path.cwd())
-        say(f"job {job.job_id}: {stage.label}")
-        return job
-
-    for stage, failure in schedule(missing, {key for key, own in missing.items() if own.kind in _HEAVY}, submit, 2.0):
-        if failure is not None:
-            job = jobs[stage.key]
-            stage.cache.failures[stage.key] = RuntimeError(f"job {job.job_id} failed; see {job.paths.stderr}")

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from adapters.tensors import has_gpu
+from adapters.gpus import Gpus, find_gpus
 from adapters.weights import WeightsUnavailable
 from bench.experiments.jobs import Job, Stages, build_one, missing_for, schedule
 from bench.pipeline.cache import Stage, stops_the_run
@@ -84,18 +85,20 @@ def _lanes(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
             pool.shutdown(kill_workers=True)
 
 
-def finds_gpu() -> bool:
-    """Asked in another process, so that one which only waits for its lanes need not hold PyTorch."""
+@cache
+def find_gpus_elsewhere() -> Gpus:
+    """Find the GPUs in another process, so that one which only waits for its lanes need not hold PyTorch."""
     from loky import ProcessPoolExecutor
 
     with ProcessPoolExecutor(1) as pool:
-        return bool(pool.submit(has_gpu).result())
+        gpus: Gpus = pool.submit(find_gpus).result()
+    return gpus
 
 
 def layout() -> tuple[int, int]:
     """How many lanes, of how many threads. Sums depend on that, so the machine decides and not its load."""
     memory, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")  # a container's
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+    if limit.exists() and (text := limit.read_text(encoding="utf-8").strip()).isdigit():
         memory = min(memory, int(text))
     threads = min(4, max(1, cores() // 2))
     count = max(1, min(cores() // threads, memory // _LANE_BYTES))

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from adapters import weights
 from adapters.errors import InputError, unknown
 from bench import methods
 from bench.config import FILE, read_config
@@ -71,6 +72,10 @@ class Request:
             parts.append(Request(own[name].tables, (), max(self.seeds, own[name].seeds), {**self.options, **options}))
         return parts
 
+    def on_device(self, device: str | None) -> Request:
+        """Return the same request for another device. Its stages are the same."""
+        return replace(self, options={**self.options, "device": device})
+
     def plan(self) -> tuple[Setup, list[planning.Planned]]:
         spellings = {name.lower(): name for name in _TABLES}
         if strangers := [name for name in self.experiments if name.lower() not in spellings]:
@@ -107,3 +112,18 @@ def dry_run(request: Request) -> list[dict[str, Any]]:
         for stage in with_ancestors([stage for part in request.parts() for stage in part.stages()])
         if stage.build is not None or stage.kind in ("data", "checkpoint", "missing")
     ]
+
+
+def fetch_weights(request: Request) -> list[dict[str, Any]]:
+    """Download all the pretrained weights that the run needs, and return where each is or why it is not."""
+    parts = request.on_device(None).parts()  # the machine with a network may have no GPU
+    stages = with_ancestors([stage for part in parts for stage in part.stages()])
+    # What a stage without a build needs is the user's to give: data, or a checkpoint.
+    names = dict.fromkeys(name for stage in stages if stage.build is not None for name in stage.needs)
+    report: list[dict[str, Any]] = []
+    for name in names:
+        try:
+            report.append({"name": name, "path": str(weights.fetch(name)), "error": None})
+        except weights.WeightsUnavailable as error:
+            report.append({"name": name, "path": None, "error": str(error)})
+    return report

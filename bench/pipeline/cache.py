@@ -16,9 +16,9 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec import Struct
 
-from adapters.errors import InputError
+from adapters.errors import InputError, as_out_of_memory
 from adapters.fingerprints import file_digest
-from adapters.weights import WeightsUnavailable
+from adapters.weights import WeightsUnavailable, recording_revisions
 from bench import processes
 from bench.files import pretty_json
 from bench.progress import say
@@ -182,8 +182,13 @@ class Cache:
                 if stage.build is not None:
                     self._build(stage, stage.build)
             except Exception as error:
-                self.failures[stage.key] = error
-                raise
+                shortage = as_out_of_memory(error)
+                self.failures[stage.key] = shortage or error
+                if shortage is None:
+                    raise
+            if stage.key in self.failures:
+                # Raised out here, it does not keep the first error's frames, whose tensors the next row needs room for.
+                raise self.failures[stage.key]
         if not self._alone:  # the processes must agree on what they need not ask again
             self._ready.add(stage.key)
 
@@ -221,7 +226,10 @@ class Cache:
             self._alone = processes.count() > 1 and not stage.together
             notes, unavailable = None, None
             try:
-                notes = build(draft) if main or stage.together else None
+                with recording_revisions(stage.needs) as revisions:
+                    notes = build(draft) if main or stage.together else None
+                if revisions:
+                    notes = {**(notes or {}), "revisions": revisions}
             except WeightsUnavailable as error:
                 unavailable = error
             finally:
@@ -235,9 +243,11 @@ class Cache:
 
 
 def _store(stage: Stage[Any], draft: Path, earlier: list[Step], seconds: float, notes: Notes) -> None:
-    here, named = environment(), (stage.kind, stage.label, stage.key, dict(stage.settings))
-    commit = here.commit and here.commit + "+modified" * here.modified
-    step = Step(*named, _fingerprint(draft), seconds, dict(notes), commit)
+    here = environment()
+    commit = f"{here.commit}+modified" if here.modified else here.commit
+    step = Step(
+        stage.kind, stage.label, stage.key, dict(stage.settings), _fingerprint(draft), seconds, dict(notes), commit
+    )
     (draft / MANIFEST).write_bytes(pretty_json(Manifest([*earlier, step], here)))
     shutil.rmtree(stage.folder, ignore_errors=True)  # a damaged copy
     draft.rename(stage.folder)

@@ -7,19 +7,48 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import GradientAccumulationPlugin, parse_flag_from_env
 from torch import nn
 
+from adapters.errors import InputError
 from bench import processes
+
+_SHARDING = {
+    "ACCELERATE_USE_DEEPSPEED": "DeepSpeed",
+    "ACCELERATE_USE_FSDP": "FSDP",
+    "ACCELERATE_USE_MEGATRON_LM": "Megatron-LM",
+    "ACCELERATE_USE_PARALLELISM_CONFIG": "model parallelism",
+}
 
 
 def make_accelerator() -> Accelerator:
+    """Return an Accelerator that only joins the processes: it neither casts, scales, accumulates nor compiles.
+
+    Whatever is not given here, Accelerate would take from the settings of `accelerate launch`.
+    """
+    for variable, name in _SHARDING.items():
+        if parse_flag_from_env(variable):
+            raise InputError(f"accelerate launch is set to use {name}, but only plain multi-GPU training is supported.")
     # Which parameters a step reaches depends on the clips, such as one without any object.
     ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
-    return Accelerator(cpu=not torch.cuda.is_available(), device_placement=False, kwargs_handlers=[ddp])
+    return Accelerator(
+        cpu=not torch.cuda.is_available(),
+        device_placement=False,
+        mixed_precision="no",
+        dynamo_backend="no",
+        gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1),
+        kwargs_handlers=[ddp],
+    )
 
 
 def pick_device(wanted: str | None) -> torch.device:
-    device: torch.device = torch.device(wanted) if wanted and processes.count() == 1 else make_accelerator().device
+    """Return this process's device: the one named, or its own GPU under a launcher, or by default a GPU if any."""
+    processes.obey_device(wanted)
+    device: torch.device = torch.device(wanted) if wanted and not processes.launched() else make_accelerator().device
+    if wanted and torch.device(wanted).type != device.type:
+        raise InputError(f"--device {wanted}: the launcher is set to use the {device.type}.")
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # or PyTorch's queries and scratch memory go to the first GPU
     return torch.device("cpu") if device.type == "cpu" else device
 
 

@@ -1,6 +1,7 @@
 """How scoring compiles its hot loops: without the GIL, so that ordinary threads share the work."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numba
@@ -8,4 +9,8 @@ import numba
 
 def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Arithmetic stays exact, since an overlap right at a threshold must fall as in the official scorers."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, jit(function, cache=True))
+    except RuntimeError:  # no folder for the cache can be written to, so each process compiles for itself
+        return cast(Function, jit(function))
