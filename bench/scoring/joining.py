@@ -13,8 +13,8 @@ from bench.files import some
 
 # Only these are taken off a name, so that `scene.left.png` and `scene.right.png` stay apart.
 _EXTENSIONS = re.compile(
-    r"(?<=[^/])(\.(a?png|jpe?g|jpe|jfif|jp2|jxl|bmp|tiff?|webp|gif|avif|hei[cf]|p[bgpn]m|tga|npy|exr|dng|arw|nef|cr[23]"
-    r"|mp4|m4v|mkv|mov|avi|webm|mpe?g|wmv|flv|m2?ts|ts|ogv|3gp|mxf|y4m))+$"
+    r"(?<=[^/])(\.(a?png|p?jpe?g|jpe|jf?if|jp[2fx]|j2[kc]|jxl|mpo|bmp|tiff?|webp|gif|avif|hei[cf]|p[bgpn]m|tga|qoi"
+    r"|npy|exr|dng|arw|nef|cr[23]|mp4|m4v|mkv|mov|avi|webm|mpe?g|wmv|flv|m2?ts|ts|ogv|3gp|mxf|y4m))+$"
 )
 _SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _NUMBER = re.compile(r"[0-9]+")

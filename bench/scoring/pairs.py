@@ -19,6 +19,16 @@ class Paired(NamedTuple):
     examples: dict[str, str]  # by `joining.Pairing.rule`
 
 
+def _require_equal_lengths(reference: Footage, output: Footage) -> None:
+    if reference.length != output.length:
+        longer, shorter = sorted((reference, output), key=lambda side: -side.length)
+        place = longer.files[0] if longer.is_video else longer.files[0].parent
+        raise InputError(
+            f"{place} has {longer.length} frames and the other side {shorter.length}: "
+            f"its frames {shorter.length} to {longer.length - 1} are unmatched."
+        )
+
+
 def _pair_frames(reference: Footage, output: Footage, examples: dict[str, str]) -> Scene:
     """Put the output's frames in the order of the reference's."""
     if not (reference.is_video or output.is_video):
@@ -30,13 +40,7 @@ def _pair_frames(reference: Footage, output: Footage, examples: dict[str, str]) 
             pairing = joining.pair(names[0], names[1], folders, "images")
         examples.setdefault(pairing.rule, f"{names[0][0]} with {names[1][pairing.places[0]]}")
         return reference, replace(output, files=tuple(output.files[place] for place in pairing.places))
-    if reference.length != output.length:
-        longer, shorter = sorted((reference, output), key=lambda side: -side.length)
-        place = longer.files[0] if longer.is_video else longer.files[0].parent
-        raise InputError(
-            f"{place} has {longer.length} frames and the other side {shorter.length}: "
-            f"its frames {shorter.length} to {longer.length - 1} are unmatched."
-        )
+    _require_equal_lengths(reference, output)
     if reference.is_video != output.is_video:
         video, frames = (reference, output) if reference.is_video else (output, reference)
         examples.setdefault("order", f"the first frame of {video.files[0].name} with {frames.files[0].name}")
@@ -57,7 +61,10 @@ def paired(reference: Path, output: Path) -> Paired:
         if first.name != "." or first.is_video or second.is_video:
             return Paired([(first, second)], examples)
         stills = [[Footage(file.name, (file,)) for file in side.files] for side in (first, second)]
-        return Paired(list(zip(stills[0], stills[1], strict=True)), examples)
+        scenes = list(zip(stills[0], stills[1], strict=True))
+        for scene in scenes:  # any of these files may be a stack
+            _require_equal_lengths(*scene)
+        return Paired(scenes, examples)
     names = [[footage.name for footage in side] for side in (references, outputs)]
     pairing = joining.pair(names[0], names[1], (reference, output), "videos and folders")
     examples[pairing.rule] = f"{first.name} with {outputs[pairing.places[0]].name}"

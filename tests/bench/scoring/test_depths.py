@@ -71,3 +71,11 @@ def test_every_page_of_a_stack_is_scored(folder):
         cv2.imwritemulti(f"{side}/stack.tif", [np.full((16, 16, 3), 100 + error, np.uint8) for error in errors])
     report = bench.score_enhance(f"a{folder}", f"b{folder}", metrics=["psnr"])
     assert report["counts"]["frames"] == 3 and report["PSNR"] == pytest.approx(20 * np.log10(255) - 20)
+
+
+def test_stacks_of_unequal_length_among_other_files_are_refused():
+    for side, pages in (("a", 3), ("b", 2)):
+        save(Path(f"{side}/still.png"), picture(0))
+        cv2.imwritemulti(f"{side}/stack.tif", [picture(page) for page in range(pages)])
+    with pytest.raises(bench.InputError, match="has 3 frames and the other side 2"):
+        bench.score_enhance("a", "b", metrics=["psnr"])
