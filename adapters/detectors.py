@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
+    from reference_impl.nod.retinanet import ImageOutline
+
 _STRIDE = 32
 
 
@@ -123,7 +125,7 @@ class Restorer(Struct, frozen=True):
 class Nod(Struct, frozen=True):
     """A detector for the classes `names`. One that knows them all by name keeps its class layer."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     detector: RetinaNet | Hub
     names: tuple[str, ...] = ()
     as_it_comes: bool = False  # keep the class layer in any case, and never find the classes that it lacks
@@ -173,27 +175,39 @@ class Nod(Struct, frozen=True):
             image = augment.block_shuffle(image, sample.boxes, of_shuffle, self.shuffle_chance)
         return sample._replace(image=augment.patch_light(image, of_light) if self.patch_light else image)
 
-    def _seen(self, module: Any, frames: Sequence[Frame]) -> tuple[Tensor, list[tuple[int, int]]]:
-        """The batch as the detector gets it, and each frame's size before padding."""
+    def _seen(
+        self, module: Any, frames: Sequence[Frame], other_sizes: Sequence[tuple[int, int]] = ()
+    ) -> tuple[Tensor, list[tuple[int, int]]]:
+        """The frames as the detector gets them, padded to hold `other_sizes` too, and their sizes before padding."""
         sizes = [(frame.shape[0], frame.shape[1]) for frame in frames]
-        padded = [-(-max(sides) // _STRIDE) * _STRIDE for sides in zip(*sizes, strict=True)]
+        padded = [-(-max(sides) // _STRIDE) * _STRIDE for sides in zip(*sizes, *other_sizes, strict=True)]
         batch = np.zeros((len(frames), *padded, 3), np.uint8)
         for slot, frame in zip(batch, frames, strict=True):
             slot[: frame.shape[0], : frame.shape[1]] = frame
         images = unit_images(batch, module)
         return images if self.unet is None else module["unet"](images), sizes
 
-    def losses(self, module: Any, batch: Sequence[BoxSample], progress: float) -> dict[str, Tensor]:
+    def outline(self, sample: BoxSample) -> ImageOutline:
+        """Return the image's size and its number of objects."""
+        from reference_impl.nod.retinanet import ImageOutline
+
+        return ImageOutline((sample.image.shape[0], sample.image.shape[1]), len(sample.labels))
+
+    def losses(
+        self, module: Any, batch: Sequence[BoxSample], progress: float, outlines: Sequence[ImageOutline] | None = None
+    ) -> dict[str, Tensor]:
+        """Return these images' part of the loss of the batch that `outlines` describes, by default just them."""
+        outlines = outlines or [self.outline(sample) for sample in batch]
         targets = [
             {
-                "boxes": floats(own.boxes, module),
-                "labels": floats(np.take(module.own_labels, own.labels), module).long(),
+                "boxes": floats(sample.boxes, module),
+                "labels": floats(np.take(module.own_labels, sample.labels), module).long(),
             }
-            for own in batch
+            for sample in batch
         ]
-        losses: dict[str, Tensor] = module["detector"].losses(
-            *self._seen(module, [own.image for own in batch]), targets
-        )
+        # Padding adds anchors, so every part of the batch is padded as the whole would be.
+        images, sizes = self._seen(module, [sample.image for sample in batch], [outline.size for outline in outlines])
+        losses: dict[str, Tensor] = module["detector"].losses(images, sizes, targets, outlines)
         return losses
 
     def detect(self, module: Any, frame: Frame) -> Boxes:

@@ -40,8 +40,21 @@ def _prepared(frame: Frame, size: tuple[int, int], device: Any) -> Tensor:
     return result
 
 
+def _keep_in_float32(module: Any) -> None:
+    """Make the module ignore autocast: bfloat16 can move a box's corner by several pixels."""
+    import torch
+
+    forward = module.forward
+
+    def exact(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast(tensor.device.type, enabled=False):
+            return forward(tensor, *args, **kwargs)
+
+    module.forward = exact
+
+
 class DetrSam2(Struct, frozen=True):
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     needs: ClassVar[tuple[str, ...]] = (_DETR, _SAM2)
     detector_side: int = 800
     tracker_side: int = 1024
@@ -68,7 +81,10 @@ class DetrSam2(Struct, frozen=True):
         config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
         config.memory_attention_rope_feat_sizes = [side // 16] * 2
         detector = DetrForObjectDetection.from_pretrained(weights.hub_folder(_DETR))
-        return nn.ModuleDict({"detector": detector, "tracker": Sam2VideoModel.from_pretrained(folder, config=config)})
+        tracker = Sam2VideoModel.from_pretrained(folder, config=config)
+        _keep_in_float32(detector)
+        _keep_in_float32(tracker.prompt_encoder.shared_embedding)  # which encodes the corners for SAM 2
+        return nn.ModuleDict({"detector": detector, "tracker": tracker})
 
     def _detect(self, detector: Any, frame: Frame) -> list[tuple[float, int, list[float]]]:
         """Scores, labels and boxes as fractions, best first."""

@@ -14,7 +14,8 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetec
 
 from adapters import weights
 from adapters.errors import InputError
-from reference_impl.nod.retinanet import Sizes, Target
+from adapters.hub_losses import part_of_batch_loss
+from reference_impl.nod.retinanet import ImageOutline, Sizes, Target
 
 
 def class_names(folder: Path) -> list[str]:
@@ -39,7 +40,7 @@ class HubDetector(nn.Module):
         self.processor = _loaded(AutoImageProcessor, folder)
         self.takes_mask = "pixel_mask" in inspect.signature(self.network.forward).parameters
 
-    def _inputs(self, images: Tensor, sizes: Sizes) -> dict[str, Tensor]:
+    def _inputs(self, images: Tensor, sizes: Sizes, other_sizes: Sizes = ()) -> dict[str, Tensor]:
         """Boxes are fractions of each image, so padding is either masked or stretched away."""
         processor, fixed = self.processor, dict(self.processor.size)
         if getattr(processor, "do_normalize", False):
@@ -48,12 +49,15 @@ class HubDetector(nn.Module):
             size = (fixed["height"], fixed["width"]) if fixed.get("height") else images.shape[2:]
             own = (image[None, :, :height, :width] for image, (height, width) in zip(images, sizes, strict=True))
             return {"pixel_values": torch.cat([F.interpolate(image, size, mode="bilinear") for image in own])}
-        mask = images.new_zeros(len(images), *map(max, zip(*sizes, strict=True)), dtype=torch.long)
+        mask = images.new_zeros(len(images), *map(max, zip(*sizes, *other_sizes, strict=True)), dtype=torch.long)
         for inside, (height, width) in zip(mask, sizes, strict=True):
             inside[:height, :width] = 1
         return {"pixel_values": images[..., : mask.shape[1], : mask.shape[2]] * mask[:, None], "pixel_mask": mask}
 
-    def losses(self, images: Tensor, sizes: Sizes, targets: Sequence[Target]) -> dict[str, Tensor]:
+    def losses(
+        self, images: Tensor, sizes: Sizes, targets: Sequence[Target], batch: Sequence[ImageOutline]
+    ) -> dict[str, Tensor]:
+        """Return these images' part of the loss of the whole `batch`."""
         labels = [
             {
                 "class_labels": target["labels"],
@@ -61,7 +65,9 @@ class HubDetector(nn.Module):
             }
             for target, size in zip(targets, sizes, strict=True)
         ]
-        return {"detection": self.network(**self._inputs(images, sizes), labels=labels).loss}
+        outputs = self.network(**self._inputs(images, sizes, [image.size for image in batch]), labels=labels)
+        counts = [len(target["labels"]) for target in targets]
+        return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Sizes) -> list[Target]:

@@ -20,7 +20,14 @@ if TYPE_CHECKING:
 
 
 def _array(value: Any) -> np.ndarray:
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    """Convert an array, a tensor or nested lists of them. NumPy has no bfloat16, and float32 holds it exactly."""
+    if isinstance(value, list | tuple):
+        return np.asarray([_array(item) for item in value])
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()
+    return np.asarray(value)
 
 
 def _pixels(target: str, value: Any, shape: tuple[int, ...]) -> Clip:

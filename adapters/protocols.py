@@ -6,7 +6,7 @@ harness hashes them into cache keys. Importing an adapter does not import PyTorc
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from msgspec import Struct
@@ -77,7 +77,35 @@ class Learner[Sample](Predictor, Protocol):
         """Load the authors' checkpoint: of this very model if `whole`, else of the one it starts from."""
 
     def losses(self, module: Module, batch: Sequence[Sample], progress: float) -> dict[str, Tensor]:
-        """The weighted terms of the loss. `progress` runs from 0 to 1 over the phase."""
+        """Return the weighted terms of the loss. `progress` runs from 0 to 1 over the phase.
+
+        Each term must be a mean over the samples, unless the learner is a `SplitLearner`: the loop splits a batch
+        over processes and micro-batches, and averages what the parts return.
+        """
+
+
+@runtime_checkable
+class SplitLearner[Sample, Outline](Protocol):
+    """A learner whose loss on some samples depends on the rest of the batch, as through its number of objects."""
+
+    def outline(self, sample: Sample) -> Outline:
+        """Return the little that other parts of the batch must know of this sample. It is sent to every process."""
+
+    def losses(
+        self, module: Module, batch: Sequence[Sample], progress: float, outlines: Sequence[Outline] | None = None
+    ) -> dict[str, Tensor]:
+        """Return these samples' part of the loss of the whole batch that `outlines` describes. The parts add up.
+
+        Without `outlines`, these samples are the whole batch.
+        """
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A learner whose module carries something besides its weights from one step to the next."""
+
+    def end_step(self, module: Module, gather: Callable[[Any], list[Any]]) -> None:
+        """Update that memory, alike in every process. `gather` returns every process's value, in sample order."""
 
 
 class Segmenter(Predictor, Protocol):

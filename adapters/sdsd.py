@@ -45,7 +45,13 @@ class Sdsd(Struct, frozen=True):
 
         checkpoints.load_strictly(module, checkpoints.read(file), file)
 
-    def losses(self, module: Any, batch: Sequence[EnhanceSample], progress: float) -> dict[str, Tensor]:
+    def outline(self, sample: EnhanceSample) -> None:
+        """Return nothing: the losses are sums, so the parts of a batch add up without knowing of each other."""
+
+    def losses(
+        self, module: Any, batch: Sequence[EnhanceSample], progress: float, outlines: Sequence[None] | None = None
+    ) -> dict[str, Tensor]:
+        """Return the published terms, summed over the pixels of these samples."""
         from reference_impl.sdsd.network import losses
 
         clips = np.stack(np.broadcast_arrays(*(sample.frames for sample in batch)))

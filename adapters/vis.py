@@ -1,6 +1,6 @@
 """MinVIS, GenVIS and DVIS++ behind one protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -9,16 +9,19 @@ from msgspec import Struct
 from adapters import weights
 from adapters.protocols import FramesFrom, Track, VisSample
 from reference_impl.vis.config import Architecture
+from reference_impl.vis.outline import ClipOutline, padded_size
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
+    from reference_impl.vis.minvis import Clips
+
 Method = Literal["minvis", "genvis", "dvis-segmenter", "dvis", "dvis-offline"]
 
 
 class Mask2FormerVis(Struct, frozen=True):
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
     method: Method
     size: Architecture
     pretrained: str | None = None
@@ -58,7 +61,30 @@ class Mask2FormerVis(Struct, frozen=True):
 
         vis_checkpoints.import_authors(module, file, whole=whole)
 
-    def losses(self, module: Any, batch: Sequence[VisSample], progress: float) -> dict[str, Tensor]:
+    def outline(self, sample: VisSample) -> ClipOutline:
+        """Return which instances show in which frames, their labels, and the size that the model sees."""
+        return ClipOutline(sample.masks.any((2, 3)), sample.labels, padded_size(*sample.frames.shape[1:3]))
+
+    def losses(
+        self, module: Any, batch: Sequence[VisSample], progress: float, outlines: Sequence[ClipOutline] | None = None
+    ) -> dict[str, Tensor]:
+        """Return these clips' part of the loss of the batch that `outlines` describes, by default just them."""
+        whole_batch = outlines or [self.outline(sample) for sample in batch]
+        # The model sees padding, so no clip is padded to another's size. The choice rests on the whole batch,
+        # since synchronised batch norm needs as many passes in one process as in the next.
+        one_size = len({outline.padded_size for outline in whole_batch}) == 1
+        groups = [batch] if one_size else [[sample] for sample in batch]
+        parts = [module.losses(self._clips(module, group, whole_batch), progress) for group in groups]
+        if outlines is None:
+            self.end_step(module, lambda value: [value])
+        return {name: sum((part[name] for part in parts[1:]), first) for name, first in parts[0].items()}
+
+    def end_step(self, module: Any, gather: Callable[[Any], list[Any]]) -> None:
+        """Let the tracks of the whole step join the refiner's class bank."""
+        if self.method == "dvis-offline":
+            module.bank.admit([track for tracks in gather(module.bank.waiting) for track in tracks])
+
+    def _clips(self, module: Module, batch: Sequence[VisSample], outlines: Sequence[ClipOutline]) -> Clips:
         import torch
 
         from reference_impl.vis.inference import normalise
@@ -76,8 +102,7 @@ class Mask2FormerVis(Struct, frozen=True):
             labels[index, :, :count] = torch.from_numpy(sample.labels)
             masks[index, :, :count, :height, :width] = torch.from_numpy(sample.masks)
         targets = Targets(labels.flatten(0, 1).to(device), masks.flatten(0, 1).to(device))
-        losses: dict[str, Tensor] = module.losses(Clips(images, clean, targets, length), progress)
-        return losses
+        return Clips(images, clean, targets, length, outlines)
 
     def predict(self, module: Any, frames: FramesFrom, size: tuple[int, int], keep: int) -> list[Track]:
         from reference_impl.vis.inference import find_tracks

@@ -59,7 +59,10 @@ class Checkpoint:
 
 @contextmanager
 def held_signals() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Ctrl-C and SIGTERM wait for the given function's next call, which saves first. A second one acts at once."""
+    """Hold Ctrl-C and SIGTERM until the yielded function's next call, which saves first and then stops all processes.
+
+    A second Ctrl-C acts at once. A second SIGTERM does not, since Slurm and torchrun each send one.
+    """
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     usual = {
         number: handler for number in numbers if (handler := signal.getsignal(number)) not in (None, signal.SIG_IGN)
@@ -68,12 +71,22 @@ def held_signals() -> Iterator[Callable[[Callable[[], None]], None]]:
 
     def hold(number: int, _: object) -> None:
         held.append(number)
-        signal.signal(number, usual[signal.Signals(number)])
+        if number == signal.SIGINT:
+            signal.signal(number, usual[signal.SIGINT])
+
+    def stop(number: int) -> None:
+        held.clear()
+        for usual_number, handler in usual.items():
+            signal.signal(usual_number, handler)
+        signal.raise_signal(number)
 
     def release(save: Callable[[], None]) -> None:
-        while held:
+        # A signal may reach only one process, or reach the others a step later.
+        received = [number for of_process in processes.gather(list(held)) for number in of_process]
+        if received:
             save()
-            signal.raise_signal(held.pop())
+            processes.gather(None)  # the launcher ends all as soon as one has gone
+            stop(received[0])
 
     for number in usual:
         signal.signal(number, hold)
@@ -82,7 +95,8 @@ def held_signals() -> Iterator[Callable[[Callable[[], None]], None]]:
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
-        release(lambda: None)
+        if held:
+            stop(held[0])
 
 
 @contextmanager

@@ -1,79 +1,69 @@
 """The one training loop, for every kind of model, on one process or many."""
 
 import math
-import os
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
 
 from adapters.phases import Phase
-from adapters.protocols import Learner
+from adapters.protocols import Learner, Remembering, SplitLearner
 from bench import processes
+from bench.pipeline import loader
+from bench.pipeline.batch_norm import sound_batch_norm_gradients
 from bench.pipeline.checkpoint import Checkpoint, curves, held_signals
 from bench.pipeline.devices import autocast, conditions, make_accelerator, place, seed_generators
 from bench.pipeline.optimiser import make_optimiser, rate_factor
 from bench.progress import track
 from bench.seeds import derive
-from bench.threads import cores
+
+
+class _MicroBatch:
+    """Some samples of a step. As a plain class, it keeps PyTorch from looking for tensors inside, and from copying."""
+
+    def __init__(self, samples: Sequence[Any], outlines: Sequence[Any]) -> None:
+        self.samples = samples
+        self.outlines = outlines  # one for each sample of the whole step
 
 
 class _Objective(nn.Module):
-    """The loss as a forward pass, which is what distributed training hooks into."""
+    """A micro-batch's part of the step's loss, as a forward pass, which is what distributed training hooks into."""
 
     def __init__(self, learner: Learner[Any], module: nn.Module) -> None:
         super().__init__()
-        self.learner, self.module = learner, module
+        self.learner = learner
+        self.module = module
 
-    def forward(self, batch: _Opaque, progress: float) -> dict[str, Tensor]:
-        return self.learner.losses(self.module, batch.samples, progress)
-
-
-class _Opaque:
-    """Keeps PyTorch from looking for tensors inside a batch, and from copying it."""
-
-    def __init__(self, samples: Sequence[Any]) -> None:
-        self.samples = samples
-
-
-class _Samples(Dataset[Any]):
-    def __init__(self, sample: Callable[[int], Any]) -> None:
-        self.sample = sample
-
-    def __getitem__(self, index: int) -> Any:
-        return self.sample(index)
+    def forward(self, batch: _MicroBatch, progress: float) -> dict[str, Tensor]:
+        try:
+            if isinstance(self.learner, SplitLearner):
+                return self.learner.losses(self.module, batch.samples, progress, batch.outlines)
+            means = self.learner.losses(self.module, batch.samples, progress)
+        except FloatingPointError as error:
+            # The other processes wait for this one's backward pass, so it goes on, and all stop after the step.
+            weight = next(parameter for parameter in self.module.parameters() if parameter.requires_grad)
+            return {str(error): math.nan * weight.sum()}
+        return {name: mean.float() * (len(batch.samples) / len(batch.outlines)) for name, mean in means.items()}
 
 
-def _micro_batches(phase: Phase) -> tuple[int, int]:
-    """How many parts a process splits its share of a step into, and their size."""
-    share = phase.batch // processes.count()
-    size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
-    return share // size, size
+def _outlines(learner: Learner[Any], share: Sequence[Sequence[Any]], batch_size: int) -> list[Any]:
+    """Return the outline of every sample of the step, from all processes."""
+    if not isinstance(learner, SplitLearner):
+        return [None] * batch_size
+    outlines = [learner.outline(sample) for samples in share for sample in samples]
+    return [outline for of_process in processes.gather(outlines) for outline in of_process]
 
 
-def _batches(sample: Callable[[int], Any], phase: Phase, first_step: int, device: torch.device) -> Iterator[_Opaque]:
-    """Sample i depends on i alone, so workers, processes and a resumed run all see the same data."""
-    size = _micro_batches(phase)[1]
-    starts = range(
-        first_step * phase.batch + processes.rank() * size, phase.steps * phase.batch, size * processes.count()
-    )
-    # On a CPU the model needs the cores itself.
-    local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    workers = min(8, max(1, cores() // local - 1)) if device.type != "cpu" and sys.platform == "linux" else 0
-    loader = DataLoader(
-        _Samples(sample),
-        batch_sampler=[list(range(start, start + size)) for start in starts],
-        collate_fn=_Opaque,
-        num_workers=workers,
-        multiprocessing_context="fork" if workers else None,
-    )
-    return iter(loader)
+def _summed(parts: Iterable[dict[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for part in parts:
+        for name, value in part.items():
+            totals[name] = totals.get(name, 0.0) + value
+    return totals
 
 
 def train(
@@ -89,7 +79,7 @@ def train(
     events: Path | None = None,
 ) -> dict[str, Any]:
     """Train the module in place, saving to and continuing from `resume`. Returns notes for the record."""
-    accelerator, parts = make_accelerator(), _micro_batches(phase)[0]
+    accelerator = make_accelerator()
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
     place(module, device, learner).train()
@@ -97,26 +87,33 @@ def train(
     checkpoint = Checkpoint(resume, module, optimiser)
     curve = checkpoint.restore()
     resumed = {"resumed_at_step": len(curve)} if curve else {}  # the stage's seconds then cover only the rest
-    objective, batches = accelerator.prepare(_Objective(learner, module)), _batches(sample, phase, len(curve), device)
-    waited, start = 0.0, time.monotonic()
+    objective = accelerator.prepare(_Objective(learner, module))
+    shares = loader.micro_batches(sample, phase, len(curve), loader.worker_count(device))
+    waited = 0.0
+    start = time.monotonic()
 
     def gradients(step: int) -> dict[str, float]:
+        """Compute the gradient of the whole step's loss, and return the terms of that loss."""
         nonlocal waited
-        totals: dict[str, float] = {}
-        for part in range(parts):
-            asked = time.monotonic()
-            batch = next(batches)
-            waited += time.monotonic() - asked
-            seed_generators(derive(seed, phase.name, step, part * processes.count() + processes.rank()))
-            with accelerator.no_sync(objective) if part < parts - 1 else nullcontext():
+        asked = time.monotonic()
+        share = next(shares)
+        waited += time.monotonic() - asked
+        outlines = _outlines(learner, share, phase.batch)
+        parts = []
+        for part, samples in enumerate(share):
+            seed_generators(derive(seed, phase.name, step, processes.rank() * len(share) + part))
+            with accelerator.no_sync(objective) if part < len(share) - 1 else nullcontext():
                 with autocast(device, precision):
-                    terms = objective(batch, step / phase.steps)
-                values = torch.stack([term.float() for term in terms.values()]) / parts
-                accelerator.backward(values.sum())
-            totals = {name: totals.get(name, 0.0) + value for name, value in zip(terms, values.tolist(), strict=True)}
-        return totals
+                    terms = objective(_MicroBatch(samples, outlines), step / phase.steps)
+                values = torch.stack([term.float() for term in terms.values()])
+                accelerator.backward(values.sum() * processes.count())  # the processes' gradients are averaged
+            parts.append(dict(zip(terms, values.tolist(), strict=True)))
+        if isinstance(learner, Remembering):
+            seed_generators(derive(seed, phase.name, step, "memory"))
+            learner.end_step(module, processes.gather)
+        return _summed(processes.gather(_summed(parts)))
 
-    with held_signals() as release, curves(events, len(curve)) as log:
+    with held_signals() as release, curves(events, len(curve)) as log, sound_batch_norm_gradients(module):
         for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
             for group in optimiser.param_groups:
                 group["lr"] = group["full_rate"] * rate_factor(phase, step)

@@ -56,9 +56,15 @@ class Trained[Used: Predictor]:
         """Where its weights come from."""
         return [own.weights for own in (self, *self.parts.values()) if own.weights is not None]
 
+    @property
+    def has_authors_weights(self) -> bool:
+        """Whether it, or a part of it, is a given checkpoint, which must run as its authors ran it."""
+        return self.imported or any(part.has_authors_weights for part in self.parts.values())
+
     def settings(self, setup: Setup) -> dict[str, Any]:
         """With `stages`, all that its predictions depend on."""
-        return {"precision": setup.scale.precision} | ({"model": describe(self.model)} if self.weights is None else {})
+        precision = "float32" if self.has_authors_weights else setup.scale.precision
+        return {"precision": precision} | ({"model": describe(self.model)} if self.weights is None else {})
 
     @contextmanager
     def running(self, setup: Setup) -> Iterator[tuple[Module, dict[str, str]]]:
@@ -75,7 +81,8 @@ class Trained[Used: Predictor]:
         for path, part in self.parts.items():
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
-        with torch.no_grad(), devices.autocast(device, precision := _precision(setup, self.model)):
+        precision = "float32" if self.has_authors_weights else _precision(setup, self.model)
+        with torch.no_grad(), devices.autocast(device, precision):
             yield devices.place(module, device, self.model).eval(), devices.conditions(device, precision)
 
 
@@ -118,7 +125,7 @@ def _import_stage(
         _save(module, folder)
         return {"start": label}
 
-    settings = {"version": 1, "model": describe(model), "seed": None if whole else setup.seed}
+    settings = {"version": 2, "model": describe(model), "seed": None if whole else setup.seed}
     return setup.cache.stage("import", label, settings, [file, data], build, lambda folder: folder / WEIGHTS)
 
 

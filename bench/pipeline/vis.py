@@ -13,12 +13,12 @@ from adapters import registry
 from adapters.enhance_first import EnhanceFirst
 from adapters.exchange import Command, Given
 from adapters.phases import Phase
-from adapters.protocols import Frame, Track, VisModel, VisSample
+from adapters.protocols import Frame, FramesFrom, Track, VisModel, VisSample
 from bench import methods, processes
 from bench.data import coco, masks
-from bench.data.types import Pair, Videos
-from bench.media.footage import Footage
-from bench.media.images import Size
+from bench.data.types import Labelled, Pair, Videos
+from bench.media.bilinear import resize_bilinear
+from bench.media.images import Size, with_short_side
 from bench.pipeline import clips, darkened, enhance, exchange
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage
@@ -140,8 +140,9 @@ def find_tracks(setup: Setup, model: Trained[Any], test: Videos, side: int | Non
     ids, own, parts = [category.id for category in test.categories], processes.share(list(enumerate(test.videos))), []
     with model.running(setup) as (module, conditions):
         for index, video in track(own, "predicting", len(own)) if len(own) > 1 else own:
-            footage = at_side(video, side) if side else video.footage
-            frames = footage.frames if len(own) > 1 else partial(_with_progress, footage)
+            frames = partial(_test_frames, video, side, model.has_authors_weights)
+            if len(own) == 1:
+                frames = partial(_with_progress, frames, video.footage.length)
             tracks = model.model.predict(module, frames, video.size, keep)
             parts.append((index, msgspec.json.encode(result_entries(tracks, video.id, video.size, ids))[1:-1]))
     everyone = sorted(part for share in processes.gather(parts) for part in share)
@@ -150,16 +151,27 @@ def find_tracks(setup: Setup, model: Trained[Any], test: Videos, side: int | Non
     return conditions | {"videos": len(everyone)}
 
 
-def _with_progress(footage: Footage, start: int) -> Iterator[Frame]:
-    return track(footage.frames(start), "predicting", footage.length, done=start)
+def _test_frames(video: Labelled, side: int | None, as_authors: bool, start: int) -> Iterator[Frame]:
+    """Stream a video at the model's size: resized by area as in our training, or bilinearly as in the authors'."""
+    if not side:
+        return video.footage.frames(start)
+    if not as_authors:
+        return at_side(video, side).frames(start)
+    size = with_short_side(video.size, side)
+    return (resize_bilinear(frame, size) for frame in video.footage.frames(start))
+
+
+def _with_progress(frames: FramesFrom, length: int, start: int) -> Iterator[Frame]:
+    return track(frames(start), "predicting", length, done=start)
 
 
 def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Path]:
     side = model.test_side or setup.scale.test_side
+    resizing = {"resizing": "antialiased bilinear"} if model.has_authors_weights else {}
     return setup.cache.stage(
         "predict",
         f"{model.name} on {test.label}",
-        {"version": 1, "side": side, "keep": keep, **model.settings(setup)},
+        {"version": 1, "side": side, "keep": keep, **resizing, **model.settings(setup)},
         [*model.stages, test],
         lambda folder: find_tracks(setup, model, test.value, side, keep, folder / "results.json"),
         lambda folder: folder / "results.json",

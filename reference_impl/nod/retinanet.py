@@ -5,6 +5,7 @@ Parameter names are torchvision's, so its COCO checkpoint loads.
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,13 @@ Sizes = Sequence[tuple[int, int]]
 Target = dict[str, Tensor]  # "boxes" as left, top, right and bottom; "labels"; and in results, "scores"
 
 _PUBLISHED_WIDTH = 256
+
+
+class ImageOutline(NamedTuple):
+    """A training image without its pixels, small enough to send to every process."""
+
+    size: tuple[int, int]
+    objects: int
 
 
 class _Pyramid(nn.Module):
@@ -57,10 +65,13 @@ class RetinaNet(retinanet.RetinaNet):  # type: ignore[misc]
         outputs = {name: values.float() for name, values in self.head(maps).items()}
         return outputs, anchors, [each * level.shape[2] * level.shape[3] for level in maps]
 
-    def losses(self, images: Tensor, sizes: Sizes, targets: list[Target]) -> dict[str, Tensor]:
+    def losses(
+        self, images: Tensor, sizes: Sizes, targets: list[Target], batch: Sequence[ImageOutline]
+    ) -> dict[str, Tensor]:
+        """Return these images' part of the loss of the whole `batch`, which is a mean over images."""
         outputs, anchors, _ = self._outputs(images, sizes)
-        losses: dict[str, Tensor] = self.compute_loss(targets, outputs, anchors)
-        return losses
+        share = len(images) / len(batch)
+        return {name: share * term for name, term in self.compute_loss(targets, outputs, anchors).items()}
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Sizes) -> list[Target]:

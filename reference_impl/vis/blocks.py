@@ -24,6 +24,17 @@ def recomputed(layer: Callable[..., Tensor], *inputs: Any, when: bool) -> Tensor
     return checkpoint(layer, *inputs, use_reentrant=False) if when and torch.is_grad_enabled() else layer(*inputs)
 
 
+def without_autocast(tensor: Tensor) -> torch.autocast:
+    """Turn autocast off on the tensor's device. Under it, a product of float32 tensors is taken in bfloat16."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
+def dot_products(rows: Tensor, columns: Tensor) -> Tensor:
+    """Return the (..., n, m) dot products of (..., n, width) and (..., m, width) vectors, always in float32."""
+    with without_autocast(rows):
+        return rows.float() @ columns.float().mT
+
+
 def attend(q: Tensor, k: Tensor, v: Tensor, allowed: Tensor | None = None) -> Tensor:
     """On a CPU, the fused kernel is several times slower in bfloat16 than in float32 for heads this narrow."""
     if q.device.type != "cpu":

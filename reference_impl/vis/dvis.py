@@ -7,11 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reference_impl.vis.blocks import Decoder, Mlp
+from reference_impl.vis.blocks import Decoder, Mlp, without_autocast
 from reference_impl.vis.config import Architecture
-from reference_impl.vis.contrastive import mean_or_zero, reference_items, reid_items
+from reference_impl.vis.contrastive import (
+    part_of_mean,
+    reference_item_count,
+    reference_items,
+    reid_item_count,
+    reid_items,
+)
 from reference_impl.vis.losses import NONE, Losses, Prediction, match_costs, match_on_arrival, of_matches, set_losses
 from reference_impl.vis.minvis import Association, Clips, MinVis, cosine_order
+from reference_impl.vis.outline import instance_counts
 from reference_impl.vis.pixel_decoder import Pixels
 
 CONTRAST_WEIGHT, COSINE_WEIGHT = 2.0, 3.0
@@ -23,19 +30,21 @@ class ContrastiveSegmenter(MinVis):
         self.sem_seg_head.predictor.add_module("reid_embed", Mlp(size.width, size.width))
 
     def identity(self, states: Tensor) -> Tensor:
-        result: Tensor = self.sem_seg_head.predictor.get_submodule("reid_embed")(self.normed(states))
+        with without_autocast(states):
+            result: Tensor = self.sem_seg_head.predictor.get_submodule("reid_embed")(self.normed(states.float()))
         return result
 
     def losses(self, clips: Clips, progress: float) -> Losses:
         segmented = self.segment(clips.images)
         # Unlike in MinVIS and GenVIS, a hidden instance stays a target, with an empty mask.
-        losses, matches = self.segmenter_losses(segmented, clips, clips.targets)
+        losses, matches = self.segmenter_losses(segmented, clips, clips.targets, instance_counts(clips.batch))
         embeddings, visible = self.identity(segmented.states[-1]), clips.targets.visible().labels != NONE
         per_clip = zip(*(x.split(clips.length) for x in (embeddings, matches[-1], visible)), strict=True)
         items = [reid_items(*clip) for clip in per_clip]
         contrasts, cosine_errors = ([item for clip in items for item in clip[kind]] for kind in (0, 1))
-        losses["contrast"] = CONTRAST_WEIGHT * mean_or_zero(contrasts, embeddings)
-        losses["cosine"] = COSINE_WEIGHT * mean_or_zero(cosine_errors, embeddings)
+        count = sum(reid_item_count(clip.visible[:, : self.size.queries]) for clip in clips.batch)
+        losses["contrast"] = CONTRAST_WEIGHT * part_of_mean(contrasts, count, embeddings)
+        losses["cosine"] = COSINE_WEIGHT * part_of_mean(cosine_errors, count, embeddings)
         return losses
 
 
@@ -153,11 +162,13 @@ class Dvis(ContrastiveSegmenter):
             ]
         )
         per_clip = torch.from_numpy(owners).to(clips.images.device).expand(self.tracker.depth, -1, -1)
-        losses = set_losses(prediction, clips.targets, per_clip.repeat_interleave(length, dim=1), points)
+        counts = instance_counts(clips.batch).clip(max=self.size.queries)
+        losses = set_losses(prediction, clips.targets, per_clip.repeat_interleave(length, dim=1), points, counts)
         # The authors take the last layer but one here.
         pairs = zip(tracked.references.split(length), per_clip[max(self.tracker.depth - 2, 0)], strict=True)
-        items = [item for references, own in pairs for item in reference_items(references, own[own != NONE])]
-        return losses | {"contrast": CONTRAST_WEIGHT * mean_or_zero(items, tracked.references)}
+        items = [item for references, slots in pairs for item in reference_items(references, slots[slots != NONE])]
+        count = reference_item_count(length, int(counts[:, 0].sum()))
+        return losses | {"contrast": CONTRAST_WEIGHT * part_of_mean(items, count, tracked.references)}
 
     def associate(self, states: Tensor) -> Association:
         return Association(*self.track_video(states)[1:])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from reference_impl.vis.blocks import Decoder, FeedForward, Mlp, SelfAttention
+from reference_impl.vis.blocks import Decoder, FeedForward, Mlp, SelfAttention, dot_products
 from reference_impl.vis.config import Architecture
 from reference_impl.vis.losses import (
     NONE,
@@ -20,6 +20,7 @@ from reference_impl.vis.losses import (
     set_losses,
 )
 from reference_impl.vis.minvis import Association, Clips, MinVis
+from reference_impl.vis.outline import visible_counts
 from reference_impl.vis.pixel_decoder import Pixels
 
 SIMILARITY_WEIGHT = 0.5
@@ -101,7 +102,8 @@ class GenVis(MinVis):
     def losses(self, clips: Clips, progress: float) -> Losses:
         module, copies, length = self.vita_module, self.size.frame_query_layers, clips.length
         segmented, targets = self.segment(clips.images), clips.targets.visible()
-        losses, frame_matches = self.segmenter_losses(segmented, clips, targets)
+        counts = visible_counts(clips.batch)
+        losses, frame_matches = self.segmenter_losses(segmented, clips, targets, counts)
 
         # The last few segmenter layers are independent copies of the batch.
         objects = module.encode(self.normed(segmented.states[-copies:]).flatten(0, 1))
@@ -112,15 +114,16 @@ class GenVis(MinVis):
             module.class_embed(queries), module.mask_embed(queries), self.mask_features(segmented.pixels)
         )
         matches = _persistent_matches(prediction, targets, length, self.size.points)
-        for name, value in set_losses(prediction, targets, matches, self.size.points, steps=length).items():
+        for name, value in set_losses(prediction, targets, matches, self.size.points, counts, steps=length).items():
             losses[f"video_{name}"] = value / copies
 
         objects = objects.unflatten(0, (copies, -1))
+        matched = counts.clip(max=self.size.queries) + counts.clip(max=self.size.video_queries)
         losses["similarity"] = SIMILARITY_WEIGHT * _similarity_loss(
             module.sim_embed_frame(of_matches(objects, frame_matches[-copies:])),
             module.sim_embed_clip(of_matches(queries[-copies:], matches[-copies:])),
             torch.cat([frame_matches[-copies:], matches[-copies:]], dim=-1) != NONE,
-            length,
+            torch.tensor(copies * (matched**2).sum(0), device=queries.device),
         )
         return losses
 
@@ -145,12 +148,15 @@ def _persistent_matches(prediction: Prediction, targets: Targets, length: int, p
     return torch.from_numpy(matches).to(targets.labels.device)
 
 
-def _similarity_loss(of_frame: Tensor, of_video: Tensor, present: Tensor, length: int) -> Tensor:
-    """BCE over all pairs of one copy and frame, true for one identity; a mean a step, summed over steps."""
-    both = torch.cat([of_frame, of_video], dim=2).float()
-    logits = (both @ both.mT).float()
+def _similarity_loss(of_frame: Tensor, of_video: Tensor, present: Tensor, pairs: Tensor) -> Tensor:
+    """BCE over all pairs of one copy and frame, true for one identity; a mean a step, summed over steps.
+
+    `pairs` holds the whole batch's number of pairs in each step.
+    """
+    both = torch.cat([of_frame, of_video], dim=2)
+    logits = dot_products(both, both)
     same = torch.eye(of_frame.shape[2], device=both.device).repeat(2, 2).expand_as(logits)
     counted = present[..., None] & present[..., None, :]
     errors = F.binary_cross_entropy_with_logits(logits, same, reduction="none") * counted
-    totals, pairs = (x.sum((0, 2, 3)).view(-1, length).sum(0) for x in (errors, counted))
+    totals = errors.sum((0, 2, 3)).view(-1, len(pairs)).sum(0)
     return (totals / pairs.clamp(min=1)).sum()

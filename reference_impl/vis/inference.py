@@ -14,11 +14,11 @@ from torch.nn import functional as F
 
 from reference_impl.jit import kernel
 from reference_impl.vis.minvis import MinVis
+from reference_impl.vis.outline import padded_size
 
 Frame = NDArray[np.uint8]
 
 _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-_STRIDE = 32
 _WINDOW_PIXELS = 500_000  # segmented at once
 # Which tracks to draw is known only at the end. Features of later frames are computed again, not kept.
 _KEPT_FRAMES = 64
@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
 def normalise(frames: Sequence[Frame], device: torch.device) -> Tensor:
     """Normalise, then pad with zeros at the bottom and right to a multiple of 32."""
-    height, width = (-(-max(frame.shape[axis] for frame in frames) // _STRIDE) * _STRIDE for axis in (0, 1))
+    height, width = padded_size(*(max(frame.shape[axis] for frame in frames) for axis in (0, 1)))
     batch = torch.zeros(len(frames), height, width, 3, device=device)
     mean, std = batch.new_tensor(_MEAN), batch.new_tensor(_STD)
     for slot, frame in zip(batch, frames, strict=True):

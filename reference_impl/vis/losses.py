@@ -112,24 +112,26 @@ def match_on_arrival(costs: Costs, visible: NDArray[np.bool_], *, reuse_absent: 
     return owners
 
 
-def target_count(count: Tensor) -> Tensor:
-    """The divisor of the mask losses: averaged over processes, so that gradients are those of one batch."""
-    count = count.float()
-    if torch.distributed.is_initialized():
-        torch.distributed.all_reduce(count)
-        count /= torch.distributed.get_world_size()
-    return count.clamp(min=1)
-
-
-def class_losses(logits: Tensor, labels: Tensor, matches: Tensor) -> tuple[Tensor, Tensor]:
-    """The weighted cross-entropy and its weight, summed over the queries of each layer and frame."""
+def class_entropy(logits: Tensor, labels: Tensor, matches: Tensor) -> Tensor:
+    """Return the weighted cross-entropy, summed over the queries of each layer and frame."""
     no_object = logits.shape[-1] - 1
     wanted = torch.full(logits.shape[:-1], no_object, device=logits.device)
     layer, frame, slot = torch.nonzero(matches != NONE, as_tuple=True)
     wanted[layer, frame, matches[layer, frame, slot]] = labels[frame, slot]
     weights = torch.where(wanted == no_object, NO_OBJECT_WEIGHT, 1.0)
     entropy = -logits.float().log_softmax(-1).gather(-1, wanted[..., None])[..., 0]
-    return (weights * entropy).sum(-1), weights.sum(-1)
+    return (weights * entropy).sum(-1)
+
+
+def divisors(counts: NDArray[np.int64], logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the divisors of the class loss and of the mask losses, one for each column of `counts`.
+
+    `counts` holds the number of targets of each set of queries in the whole batch.
+    """
+    queries = logits.shape[-2]
+    matched = torch.tensor(counts.clip(max=queries), dtype=torch.float32, device=logits.device)
+    class_weights = matched + NO_OBJECT_WEIGHT * (queries - matched)
+    return class_weights.sum(0), matched.sum(0).clamp(min=1)
 
 
 def of_matches(per_query: Tensor, matches: Tensor) -> Tensor:
@@ -160,22 +162,21 @@ def point_losses(logits: Tensor, truth: Tensor, points: int) -> tuple[Tensor, Te
     return F.binary_cross_entropy_with_logits(read, wanted, reduction="none").mean(-1), dice
 
 
-def set_losses(prediction: Prediction, targets: Targets, matches: Tensor, points: int, steps: int = 1) -> Losses:
-    """The standard loss, summed over layers.
+def set_losses(
+    prediction: Prediction, targets: Targets, matches: Tensor, points: int, counts: NDArray[np.int64], steps: int = 1
+) -> Losses:
+    """Return these frames' part of the standard loss, summed over layers.
 
+    `counts` holds the number of targets in each frame of the whole batch.
     With `steps`, frame f belongs to step f % steps, and each step is normalised alone, as in GenVIS.
     """
-
-    def by_step(per_frame: Tensor) -> Tensor:
-        return torch.unflatten(per_frame, -1, (-1, steps)).sum(-2)
-
-    entropy, weight = class_losses(prediction.logits, targets.labels, matches)
-    matched = matches[0] != NONE
-    frame, slot = torch.nonzero(matched, as_tuple=True)
+    class_divisor, mask_divisor = divisors(counts.reshape(-1, steps), prediction.logits)
+    entropy = torch.unflatten(class_entropy(prediction.logits, targets.labels, matches), -1, (-1, steps)).sum(-2)
+    frame, slot = torch.nonzero(matches[0] != NONE, as_tuple=True)
     bce, dice = point_losses(matched_masks(prediction, matches)[frame, slot], targets.masks[frame, slot], points)
-    share = 1 / target_count(by_step(matched.sum(-1)))[frame % steps, None]
+    share = 1 / mask_divisor[frame % steps, None]
     return {
-        "class": CLASS_WEIGHT * (by_step(entropy) / by_step(weight)).sum(),
+        "class": CLASS_WEIGHT * (entropy / class_divisor).sum(),
         "mask": MASK_WEIGHT * (share * bce).sum(),
         "dice": DICE_WEIGHT * (share * dice).sum(),
     }

@@ -3,27 +3,36 @@
 GenVIS and DVIS++ extend this class. Any of them may carry the ELVIS enhancement head.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from reference_impl.vis.backbones import build_backbone
+from reference_impl.vis.blocks import dot_products
 from reference_impl.vis.config import Architecture
 from reference_impl.vis.losses import Losses, Prediction, Targets, best_matches, set_losses
+from reference_impl.vis.outline import ClipOutline, visible_counts
 from reference_impl.vis.pixel_decoder import PixelDecoder, Pixels
 from reference_impl.vis.query_decoder import QueryDecoder
 
 
 class Clips(NamedTuple):
-    """A training batch: the frames of its clips end to end, normalised and padded."""
+    """Some clips of a training batch: their frames end to end, normalised and padded.
+
+    A model's `losses` are these clips' part of the loss of the whole batch, so the parts add up to it.
+    """
 
     images: Tensor
     clean: Tensor
     targets: Targets  # an instance keeps its slot and its label through its clip
     length: int  # frames in each clip
+    batch: Sequence[ClipOutline]  # every clip of the batch, these among them
 
 
 class Segmented(NamedTuple):
@@ -87,21 +96,27 @@ class MinVis(nn.Module):
         predictor, queries = self.sem_seg_head.predictor, self.normed(states)
         return predictor.class_embed(queries), predictor.mask_embed(queries)
 
-    def segmenter_losses(self, segmented: Segmented, clips: Clips, targets: Targets) -> tuple[Losses, Tensor]:
-        """The standard loss of every layer, with the ELVIS head's, and the matches behind it."""
+    def segmenter_losses(
+        self, segmented: Segmented, clips: Clips, targets: Targets, counts: NDArray[np.int64]
+    ) -> tuple[Losses, Tensor]:
+        """Return the standard loss of every layer, with the ELVIS head's, and the matches behind it.
+
+        `counts` holds the number of targets in each frame of the whole batch.
+        """
         prediction = Prediction(*self.frame_heads(segmented.states), segmented.pixels.output)
         matches = best_matches(prediction, targets, self.size.points)
         if not self.segmenter_learns:
             return {}, matches
-        losses = set_losses(prediction, targets, matches, self.size.points)
+        losses = set_losses(prediction, targets, matches, self.size.points, counts)
         if self.sem_seg_head.enhancer is not None:
             restored = self.sem_seg_head.enhancer(segmented.maps).output
             restored = F.interpolate(restored, clips.clean.shape[2:], mode="bilinear")
-            losses["enhancement"] = F.l1_loss(restored, clips.clean)
+            losses["enhancement"] = F.l1_loss(restored, clips.clean) * (len(clips.images) / counts.size)
         return losses, matches
 
     def losses(self, clips: Clips, progress: float) -> Losses:
-        return self.segmenter_losses(self.segment(clips.images), clips, clips.targets.visible())[0]
+        counts = visible_counts(clips.batch)
+        return self.segmenter_losses(self.segment(clips.images), clips, clips.targets.visible(), counts)[0]
 
     def mask_features(self, pixels: Pixels) -> Tensor:
         return pixels.output
@@ -124,6 +139,9 @@ class MinVis(nn.Module):
 
 def cosine_order(previous: Tensor, current: Tensor) -> Tensor:
     """The order of the current queries that best continues the previous ones."""
-    similarity = F.normalize(previous.float(), dim=-1) @ F.normalize(current.float(), dim=-1).T
-    order = linear_sum_assignment(similarity.detach().float().cpu().numpy(), maximize=True)[1]
+    cosines = dot_products(F.normalize(previous.float(), dim=-1), F.normalize(current.float(), dim=-1))
+    similarity = cosines.detach().cpu().numpy()
+    if not np.isfinite(similarity).all():
+        raise FloatingPointError("the similarities of the queries are not finite")
+    order = linear_sum_assignment(similarity, maximize=True)[1]
     return torch.from_numpy(order).to(current.device)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from reference_impl.vis.blocks import CrossAttention, FeedForward, Mlp, SelfAttention
 from reference_impl.vis.config import Architecture
-from reference_impl.vis.contrastive import ClassBank, mean_or_zero
+from reference_impl.vis.contrastive import ClassBank, part_of_mean
 from reference_impl.vis.dvis import CONTRAST_WEIGHT, Dvis
 from reference_impl.vis.losses import (
     CLASS_WEIGHT,
@@ -14,14 +14,15 @@ from reference_impl.vis.losses import (
     NONE,
     Losses,
     Prediction,
-    class_losses,
+    class_entropy,
+    divisors,
     match_costs,
     match_frames,
     matched_masks,
     point_losses,
-    target_count,
 )
 from reference_impl.vis.minvis import Association, Clips
+from reference_impl.vis.outline import instance_counts
 from reference_impl.vis.pixel_decoder import Pixels
 
 
@@ -96,18 +97,18 @@ class OfflineDvis(Dvis):
         masks = matched_masks(prediction, matches.repeat_interleave(length, dim=1)).unflatten(0, (-1, length))
         truth = clips.targets.masks.unflatten(0, (-1, length))[clip, :, slot].flatten(1, 2)
         bce, dice = point_losses(masks[clip, :, slot].transpose(1, 2).flatten(2, 3), truth, points * length)
-        entropy, weight = class_losses(logits, labels, matches)
-        count = target_count((matches[0] != NONE).sum())
+        class_divisor, mask_divisor = divisors(instance_counts(clips.batch)[:, 0], logits)
+        count = sum(self.bank.item_count(length, outline.labels[: self.size.queries]) for outline in clips.batch)
         items = [
             item
             for queries, owners, names in zip(refined[-1], matches[-1], labels, strict=True)
             for item in self.bank.items(queries, owners[owners != NONE], names[owners != NONE])
         ]
         return {
-            "class": CLASS_WEIGHT * (entropy.sum(1) / weight.sum(1)).sum(),
-            "mask": MASK_WEIGHT * bce.sum() / count,
-            "dice": DICE_WEIGHT * dice.sum() / count,
-            "contrast": CONTRAST_WEIGHT * mean_or_zero(items, refined),
+            "class": CLASS_WEIGHT * class_entropy(logits, labels, matches).sum() / class_divisor,
+            "mask": MASK_WEIGHT * bce.sum() / mask_divisor,
+            "dice": DICE_WEIGHT * dice.sum() / mask_divisor,
+            "contrast": CONTRAST_WEIGHT * part_of_mean(items, count, refined),
         }
 
     def associate(self, states: Tensor) -> Association:

@@ -21,6 +21,7 @@ from bench.pipeline import devices
 from reference_impl.vis import inference
 from reference_impl.vis.losses import Targets
 from reference_impl.vis.minvis import Clips, MinVis
+from reference_impl.vis.outline import ClipOutline
 
 CPU = torch.device("cpu")
 
@@ -62,6 +63,7 @@ def test_a_training_step(name, batch, size, race):
     images, masks = inference.normalise(frames(batch, size), CPU), torch.zeros(batch, 2, *size, dtype=torch.bool)
     masks[:, 0, 10:90, 20:120] = masks[:, 1, 60:, 130:] = True
     labels, plain, losses = torch.tensor([[3, 7]] * batch), images.contiguous(), {}
+    outlines = [ClipOutline(masks[:1].any((2, 3)).numpy(), labels[0].numpy(), size)] * batch
     # A rate of 0 costs the same, and keeps the two models equal.
     optimisers = torch.optim.AdamW(ours.parameters(), 0, fused=True), torch.optim.AdamW(theirs.parameters(), 0)
 
@@ -73,7 +75,7 @@ def test_a_training_step(name, batch, size, race):
 
     def our_step():
         with devices.autocast(CPU, "mixed"):
-            loss = sum(ours.losses(Clips(images, images, Targets(labels, masks), 1), 0).values())
+            loss = sum(ours.losses(Clips(images, images, Targets(labels, masks), 1, outlines), 0).values())
         step(0, loss)
 
     def their_step():

@@ -15,6 +15,7 @@ from reference_impl.vis.config import Architecture
 from reference_impl.vis.genvis import GenVis
 from reference_impl.vis.losses import Targets
 from reference_impl.vis.minvis import Clips, MinVis
+from reference_impl.vis.outline import ClipOutline
 from reference_impl.vis.swin import Swin
 from tests.support.trees import picture
 
@@ -79,7 +80,8 @@ def test_loss_matches_transformers_but_for_its_random_points(twins):
     expected = theirs(
         images, mask_labels=[masks[0].float(), masks[1, :1].float()], class_labels=[labels[0], labels[1, :1]]
     ).loss
-    total = sum(ours.losses(Clips(images, images, Targets(labels, masks), 1), 0.0).values())
+    batch = [ClipOutline(masks[k, None].any((2, 3)).numpy(), labels[k].numpy(), (64, 96)) for k in range(2)]
+    total = sum(ours.losses(Clips(images, images, Targets(labels, masks), 1, batch), 0.0).values())
     assert total.item() == pytest.approx(expected.item(), rel=0.003)
 
 

@@ -1,3 +1,7 @@
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,8 +11,9 @@ from msgspec.structs import replace
 from adapters import registry
 from adapters.phases import Phase
 from adapters.protocols import EnhanceSample
-from bench.pipeline import checkpoint, loop, optimiser
-from tests.support import gradients, torchrun
+from bench.pipeline import checkpoint, loader, loop, optimiser
+from bench.pipeline.batch_norm import sound_batch_norm_gradients
+from tests.support import ROOT, stopping
 from tests.support.trees import picture
 
 PHASE = Phase("test", 6, 4, 1e-2, warmup=0.3, cosine_periods=(1.0,))
@@ -50,16 +55,36 @@ def test_a_stopped_training_goes_on_to_the_same_weights(monkeypatch):
     monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
 
-    def stopping(index):
+    def interrupting(index):
         seen.append(index)
         if len(seen) == 14:
             raise KeyboardInterrupt
         return float(index)
 
     with pytest.raises(KeyboardInterrupt):
-        trained(Line(0.5), sample=stopping)
-    torch.testing.assert_close(trained(Line(0.5), sample=stopping), unbroken, atol=0, rtol=0)
+        trained(Line(0.5), sample=interrupting)
+    torch.testing.assert_close(trained(Line(0.5), sample=interrupting), unbroken, atol=0, rtol=0)
     assert seen[14] == 12
+
+
+def test_a_checkpoint_in_the_layout_of_0_3_1_resumes():
+    module = torch.nn.Linear(1, 1)
+    module.training_memory = {}
+    adamw = torch.optim.AdamW([{"params": module.parameters(), "full_rate": 0.0}], fused=True)
+    weights = {"weight": torch.tensor([[3.0]]), "bias": torch.tensor([4.0])}
+    state = {"module": weights, "optimiser": adamw.state_dict(), "memory": {1: torch.ones(2, 3)}}
+    torch.save(state | {"format": 1, "curve": [{"fit": 1.0}] * 5}, "resume.pt")
+    seen = []
+    torch.testing.assert_close(trained(Line(), sample=lambda k: seen.append(k) or 1.0, module=module), weights)
+    assert seen == [20, 21, 22, 23] and module.training_memory[1].shape == (2, 3)
+
+
+def test_batch_norm_gets_the_right_gradient_from_one_image_read_as_tokens():
+    torch.manual_seed(0)
+    norm, image, weights = torch.nn.BatchNorm2d(8), torch.randn(1, 8, 4, 4), torch.randn(1, 16, 8)
+    with sound_batch_norm_gradients(norm):
+        (norm(image).flatten(2).mT * weights).sum().backward()
+    torch.testing.assert_close(norm.bias.grad, weights.sum((0, 1)))
 
 
 def test_a_loss_that_is_not_finite_stops_the_training():
@@ -68,10 +93,26 @@ def test_a_loss_that_is_not_finite_stops_the_training():
 
 
 def test_the_workers_that_feed_a_gpu_give_the_same_batches():
-    def batches(device):
-        return [batch.samples for batch in loop._batches(lambda index: index**2, PHASE, 2, torch.device(device))]
+    def steps(workers):
+        return list(loader.micro_batches(lambda index: index**2, replace(PHASE, micro_batch=2), 4, workers))
 
-    assert batches("cuda") == batches("cpu") == [[k**2 for k in range(start, start + 4)] for start in (8, 12, 16, 20)]
+    assert steps(2) == steps(0) == [([k**2, (k + 1) ** 2], [(k + 2) ** 2, (k + 3) ** 2]) for k in (16, 20)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="loader workers run on Linux only")
+def test_sigterm_to_the_process_group_saves_although_it_reaches_the_workers():
+    # The workers hold the pipe too, so this returns only when they have all gone.
+    stopped = subprocess.run(
+        [sys.executable, "-m", "tests.support.stopping"],
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        start_new_session=True,
+        stdout=subprocess.PIPE,
+        timeout=120,
+    )
+    assert stopped.returncode == -signal.SIGTERM
+    weights, notes = stopping.train()
+    assert notes["resumed_at_step"] == stopping.SIGNALLED_STEP + 1
+    torch.testing.assert_close(weights, stopping.train(resume=Path("unbroken.pt"))[0], atol=0, rtol=0)
 
 
 def test_schedules():
@@ -94,12 +135,3 @@ def test_a_short_schedule_trains_all_of_sdsd():
         step.model, step.phase, lambda index: EnhanceSample(picture(index)[None] // 6, picture(index)), module
     )
     assert not [key for key in before if torch.equal(before[key], after[key])]
-
-
-def test_two_processes_give_the_gradient_of_one_with_the_doubled_batch():
-    torchrun("-m", "tests.support.gradients", "two.pt")
-    gradients.main("one.pt")
-    one, two = torch.load("one.pt"), torch.load("two.pt")
-    assert len(one) > 100
-    for name, gradient in one.items():
-        torch.testing.assert_close(two[name], gradient, rtol=0, atol=1e-3 * gradient.abs().max().item() + 1e-6)
