@@ -6,15 +6,19 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import msgspec
+from cachetools import TTLCache, cached
 
 from adapters.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+_DRAFT_LOCK = ".darkbench-lock"
 
 
 def entries(folder: Path) -> list[Path]:
@@ -85,18 +89,53 @@ def versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) 
         raise InputError(f"not {what}: {error}.") from None
 
 
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+# The cache spares a run that writes many small files from listing their folder for each.
+@cached(TTLCache(maxsize=1024, ttl=1), lock=Lock())
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts whose lock no process holds, which are those of a killed run."""
+    from filelock import FileLock
+
+    hidden = list(folder.glob(".*"))
+    for lock in hidden:
+        if not re.fullmatch(r"\.[0-9a-f]{12}", lock.stem) or lock.suffix != _DRAFT_LOCK:
+            continue
+        # A held lock raises Timeout, which is an OSError, as does a draft that belongs to another user.
+        with suppress(OSError), FileLock(lock, blocking=False):
+            for draft in hidden:
+                if draft.stem == lock.stem and draft != lock:
+                    _remove(draft)
+            lock.unlink()
+
+
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
-    """A hidden name to write a file or folder under. It becomes `path` only if the block succeeds."""
+    """Yield a hidden name to write a file or folder under. It becomes `path` only if the block succeeds.
+
+    A lock beside the draft shows that its writer is alive. What a killed writer left in the folder is removed.
+    """
+    from filelock import FileLock
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    _remove_abandoned_drafts(path.parent.absolute())
+    stem = f".{uuid.uuid4().hex[:12]}"
+    draft = path.with_name(stem + path.suffix)
+    lock = path.with_name(stem + _DRAFT_LOCK)
     try:
-        yield draft
-        draft.replace(path)
+        with FileLock(lock):
+            try:
+                yield draft
+                draft.replace(path)
+            finally:
+                _remove(draft)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

@@ -49,5 +49,6 @@ def adapted(synthesizer: Synthesizer, bank: Bank, clean: Sequence[Frames]) -> Ba
     """The bank to draw from when darkening this clean footage."""
     if not synthesizer.measures:
         return bank
-    scenes = (_read(own, spread(range(_length(own)), _CLEAN_FRAMES)) for own in spread(clean, CLEAN_SCENES))
-    return {name: rounded(list(own)) for name, own in cast(Measuring, synthesizer).adapt(bank, scenes).items()}
+    scenes = (_read(scene, spread(range(_length(scene)), _CLEAN_FRAMES)) for scene in spread(clean, CLEAN_SCENES))
+    fitted = cast(Measuring, synthesizer).adapt(bank, scenes)
+    return {name: rounded(list(profiles)) for name, profiles in fitted.items()}

@@ -1,20 +1,26 @@
 """Darkening an image, a video, a folder of frames or a whole data set, streamed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from adapters.errors import InputError
-from adapters.protocols import Bank, Frame, Synthesizer
+from adapters.protocols import Bank
 from bench import methods
 from bench.banks import FORMAT, ProfileFile, Used
 from bench.darkening import Chooser, check_seed, chooser
-from bench.data.mirror import copy_the_rest, without_masks
 from bench.files import blaming, pretty_json, refuse_overwrite, whole, write_bytes
 from bench.media import images, video
 from bench.media.finding import footage_under
 from bench.media.footage import Footage
 from bench.seeds import derive
+from bench.synthesis.classify import Kind, Patterns, Tree, classify
+from bench.synthesis.clips import Grouping, clips_of
+from bench.synthesis.copying import copy_labels_and_others
+from bench.synthesis.naming import dark_names
+from bench.synthesis.orientation import Exif, oriented_as_labelled
+from bench.synthesis.writing import write_clip, write_tree
 
 
 def _choose(source: Chooser, bank: Bank, given_seed: int | None, clip: Footage, *, alone: bool) -> Used:
@@ -33,21 +39,13 @@ def _choose(source: Chooser, bank: Bank, given_seed: int | None, clip: Footage, 
     return earlier if given_seed is None else Used(seed, earlier.profile)
 
 
-def _write(synthesizer: Synthesizer, clip: Footage, used: Used, target: Path, as_file: bool, crf: int | None) -> None:
-    at_once = synthesizer.darken(clip.whole(), used.profile, used.seed) if synthesizer.whole_clips else None
-
-    def darken(index: int, frame: Frame) -> Frame:
-        dark: Frame = (
-            synthesizer.darken(frame[None], used.profile, used.seed, index)[0] if at_once is None else at_once[index]
-        )
-        return dark
-
-    clip.write(darken, target, as_file=as_file, crf=crf)
+def _names_one_file(output: Path) -> bool:
+    return output.suffix.lower() in images.SUFFIXES | video.SUFFIXES
 
 
 def check_output(clips: Sequence[Footage], output: Path) -> bool:
-    """Whether the output is one file, which an image or video suffix asks for."""
-    if output.suffix.lower() not in images.SUFFIXES | video.SUFFIXES:
+    """Return whether the output is one file, which an image or video suffix asks for, and refuse what cannot fit."""
+    if not _names_one_file(output):
         for clip in clips:
             clip.by_stem()  # two frames must not become one file
         return False
@@ -55,25 +53,29 @@ def check_output(clips: Sequence[Footage], output: Path) -> bool:
         raise InputError(f"{output}: the input holds {len(clips)} videos or folders, so the output must be a folder.")
     if output.suffix.lower() in video.SUFFIXES:
         video.check_writable(output)
-    elif clips[0].length > 1:
+        return True
+    images.check_writable(output)
+    if clips[0].length > 1 and output.suffix.lower() not in images.STACK_SUFFIXES:
         raise InputError(
-            f"{output}: the input has {clips[0].length} frames, so the output must be a video or a folder."
+            f"{output}: the input has {clips[0].length} frames, so the output must be a video or a folder, "
+            "or a .tif stack."
         )
     return True
 
 
-def _mirror(source: Path, target: Path, clips: Sequence[Footage]) -> list[tuple[Footage, Path]]:
-    """Start a copy of the tree, and say where in it each clip goes."""
-    stills, places = copy_the_rest(source, target, clips), []
-    for clip in clips:
-        place = target / clip.name
-        if clip.files[0].name in stills:  # a detection set's images are unrelated, so each gets its own profile
-            places += [(Footage(f"{clip.name}/{file.name}", (file,)), place) for file in clip.files]
-        elif clip.is_video and place.suffix.lower() not in video.WRITABLE:
-            places.append((clip, place.with_name(f"{place.name}.mkv")))
-        else:
-            places.append((clip, place))
-    return places
+def _clips_of_tree(tree: Tree, grouping: Grouping, given: ProfileFile) -> list[Footage]:
+    """Return the tree's clips, grouped as they were when the given profile file was saved, if it was."""
+    is_for_one_clip = given.seed is not None and given.profile is not None
+    if grouping == "auto" and is_for_one_clip and len({file.parent for file in tree.files(Kind.PICTURE)}) == 1:
+        grouping = "frames"
+    return clips_of(tree, grouping, given.clips or ())
+
+
+def _profile_file(name: str, used: dict[str, Used]) -> bytes:
+    if len(used) > 1:
+        return pretty_json(ProfileFile(format=FORMAT, synthesizer=name, clips=used))
+    (only,) = used.values()
+    return pretty_json(ProfileFile(format=FORMAT, synthesizer=name, seed=only.seed, profile=only.profile))
 
 
 def synth(
@@ -85,30 +87,64 @@ def synth(
     profile: Path | None = None,
     like: Path | None = None,
     crf: int | None = None,
+    user_patterns: Patterns = Patterns(),  # noqa: B008
+    grouping: Grouping = "auto",
+    exif: Exif = "auto",
+    white_level: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Write the dark version of `source`, and beside it the profiles that were used. `options` are for `like`."""
     methods.synthesizer(name)
     if crf is not None and not 0 <= crf <= 51:
         raise InputError("--crf runs from 0 to 51.")
-    clips, beside = without_masks(footage_under(source)), output.with_name(f"{output.name}.profile.json")
-    for path in (output, beside):
-        refuse_overwrite(path, source)
-    as_file = check_output(clips, output)
-    seed, profiles = None if seed is None else check_seed(seed), chooser(name, profile, like, **options)
+    if seed is not None:
+        seed = check_seed(seed)
+    refuse_overwrite(output, source)
 
+    tree = classify(source, user_patterns) if source.is_dir() else None
+    tree_to_copy = None if _names_one_file(output) else tree
+    clips = []
+    as_file = False
+    if tree_to_copy is None:
+        clips = footage_under(source) if tree is None else clips_of(tree, "frames")
+        as_file = check_output(clips, output)
+    profiles = chooser(name, profile, like, **options)
+    if tree_to_copy is not None:
+        clips = _clips_of_tree(tree_to_copy, grouping, profiles.given)
+    clips = [replace(oriented_as_labelled(clip, tree, exif), white_level=white_level) for clip in clips]
+    for clip in clips:
+        clip.check_bright()
+
+    bank = profiles.bank_for(clips)
+    used = {clip.name: _choose(profiles, bank, seed, clip, alone=len(clips) == 1) for clip in clips}
+    record = _profile_file(name, used)
+    beside = output.with_name(f"{output.name}.profile.json")
+    # A run that is killed at its very end leaves this same file, which must not stop the next.
+    if not (beside.is_file() and beside.read_bytes() == record):
+        refuse_overwrite(beside, source)
+
+    edited = 0
     with whole(output) as draft:
-        mirrored = source.is_dir() and not as_file
-        places = _mirror(source, draft, clips) if mirrored else [(clips[0], draft)]
-        bank = profiles.bank_for([clip for clip, _ in places])
-        used = {clip.name: _choose(profiles, bank, seed, clip, alone=len(places) == 1) for clip, _ in places}
-        for clip, place in places:
-            _write(profiles.synthesizer, clip, used[clip.name], place, as_file or (mirrored and clip.is_video), crf)
-        if len(used) > 1:
-            record = ProfileFile(format=FORMAT, synthesizer=name, clips=used)
+        if tree_to_copy is None:
+            write_clip(profiles.synthesizer, clips[0], used[clips[0].name], draft, as_file=as_file, crf=crf)
         else:
-            (only,) = used.values()
-            record = ProfileFile(format=FORMAT, synthesizer=name, seed=only.seed, profile=only.profile)
-        write_bytes(beside, pretty_json(record))
-    frames = sum(clip.length for clip, _ in places)
-    return {"output": str(output), "profile": str(beside), "synthesizer": name, "clips": len(used), "frames": frames}
+            targets = dark_names(tree_to_copy)
+            edited = copy_labels_and_others(tree_to_copy, targets, draft, output)
+            places = {source / file: draft / targets[file] for file in tree_to_copy.files(Kind.PICTURE, Kind.VIDEO)}
+            write_tree(profiles.synthesizer, clips, used, places, crf)
+        write_bytes(beside, record)
+
+    if tree_to_copy is None:
+        counts = dict.fromkeys((kind.value for kind in Kind), 0)
+        counts[Kind.VIDEO if clips[0].is_video else Kind.PICTURE] = len(clips[0].files)
+    else:
+        counts = tree_to_copy.counts()
+    return {
+        "output": str(output),
+        "profile": str(beside),
+        "synthesizer": name,
+        "clips": len(used),
+        "frames": sum(clip.length for clip in clips),
+        "files": counts,
+        "edited": edited,
+    }

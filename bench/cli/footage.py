@@ -1,7 +1,7 @@
 """`bench synth`, `profile` and `predict`: the commands for a user's own footage."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from adapters.errors import InputError
 from bench.cli.options import DEFAULT_TRAINING, Json, Names, Training, print_json
@@ -17,6 +17,12 @@ def synth(
     profile: Path | None = None,
     seed: int | None = None,
     crf: int | None = None,
+    pictures: Names = (),
+    labels: Names = (),
+    skip: Names = (),
+    group: Literal["auto", "frames", "stills"] = "auto",
+    exif: Literal["auto", "upright", "stored"] = "auto",
+    white_level: int | None = None,
     json: Json = False,
     training: Training = DEFAULT_TRAINING,
 ) -> None:
@@ -30,19 +36,43 @@ def synth(
         profile: A profile file, from `bench profile` or from an earlier `bench synth`.
         seed: By default the profile file's, or 0.
         crf: Write ordinary H.264 at this quality, for viewing. Otherwise video is lossless.
+        pictures: Files, folders or patterns of the input to darken, whatever they look like.
+        labels: Those to copy as labels, such as masks that are not recognised.
+        skip: Those to leave out.
+        group: Whether each folder holds a video's frames, which share a profile, or stills with one each.
+        exif: Whether pictures with an EXIF rotation are turned upright. By default their labels decide.
+        white_level: The value of white in 16-bit images, such as 1023 where they hold 10 bits.
     """
     from bench import synth_files
+    from bench.synthesis.classify import Patterns
 
-    done = synth_files.synth(input, output, synth, seed=seed, profile=profile, like=like, crf=crf, **training.options())
-    print_json(done) if json else print(f"Wrote {done['output']} ({done['frames']:,} frames) and {done['profile']}.")
+    done = synth_files.synth(
+        input,
+        output,
+        synth,
+        seed=seed,
+        profile=profile,
+        like=like,
+        crf=crf,
+        user_patterns=Patterns(pictures, labels, skip),
+        grouping=group,
+        exif=exif,
+        white_level=white_level,
+        **training.options(),
+    )
+    if json:
+        print_json(done)
+        return
+    counts = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in done["files"].items())
+    print(f"Wrote {done['output']} ({done['frames']:,} frames) and {done['profile']}.")
+    print(f"Files: {counts}. Edited to name the dark copies: {done['edited']:,}. Profiles: {done['clips']:,}.")
 
 
 def _flattened(profile: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: own
-        for key, value in profile.items()
-        for name, own in (value if isinstance(value, dict) else {key: value}).items()
-    }
+    flat: dict[str, Any] = {}
+    for key, value in profile.items():
+        flat |= value if isinstance(value, dict) else {key: value}
+    return flat
 
 
 def profile(
@@ -80,13 +110,16 @@ def profile(
     if json:
         print_json(msgspec.to_builtins(bank))
         return
-    flat = {name: [_flattened(own) for own in profiles] for name, profiles in sources.items()}
-    keys, rows = list(next(iter(flat.values()))[0]), []
+    flat = {name: list(map(_flattened, profiles)) for name, profiles in sources.items()}
+    keys = list(next(iter(flat.values()))[0])
+    rows = []
     for name, profiles in flat.items():
-        values = [[own.get(key, np.nan) for own in profiles] for key in keys]
+        columns = [[estimate.get(key, np.nan) for estimate in profiles] for key in keys]
         cells: list[Cell] = [
-            max(own, key=own.count) if isinstance(own[0], str) else Value(float(np.mean(list(map(np.mean, own)))), 3)
-            for own in values
+            max(values, key=values.count)
+            if isinstance(values[0], str)
+            else Value(float(np.mean(list(map(np.mean, values)))), 3)
+            for values in columns
         ]
         rows.append([name, *cells])
     print_grids(

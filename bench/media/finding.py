@@ -10,26 +10,27 @@ from numpy.typing import NDArray
 from adapters.errors import InputError
 from adapters.protocols import Frame
 from bench.files import walk
-from bench.media import images, video
+from bench.media import video
 from bench.media.footage import Footage
 from bench.media.images import images_in, read_image
 
 
 def footage_under(root: Path) -> list[Footage]:
-    """Each video file, and each folder's images, named by their path below `root`."""
+    """Return each video file, each stack of frames and each folder's stills, named by their path below `root`."""
     if not root.exists():
         raise InputError(f"{root}: no such file or folder.")
     if root.is_file():
         return [Footage(root.name, (root,))]
     found = []
     for folder in walk(root):
-        if stills := images_in(folder):
-            found.append(Footage(folder.relative_to(root).as_posix(), tuple(stills)))
-        found += [Footage(file.relative_to(root).as_posix(), (file,)) for file in images_in(folder, video.SUFFIXES)]
+        pictures = images_in(folder)
+        stacks = dict.fromkeys(file for file in pictures if Footage(file.name, (file,)).is_stack)
+        if stills := tuple(file for file in pictures if file not in stacks):
+            found.append(Footage(folder.relative_to(root).as_posix(), stills))
+        for file in (*stacks, *images_in(folder, video.SUFFIXES)):
+            found.append(Footage(file.relative_to(root).as_posix(), (file,)))
     if not found:
-        raise InputError(
-            f"{root}: it holds no images or videos ({', '.join(sorted(images.SUFFIXES | video.SUFFIXES))})."
-        )
+        raise InputError(f"{root}: it holds no images or videos.")
     return found
 
 
@@ -44,14 +45,17 @@ def scenes_under(root: Path) -> list[Footage]:
     return scenes
 
 
-def is_one_scene(files: Sequence[Path]) -> bool:
-    """Neighbouring frames of a video have one size, and most look alike."""
+def is_one_scene(files: Sequence[Path], least_correlation: float = 0.8) -> bool:
+    """Return whether images are a video's frames: neighbours have one size, and most look alike."""
     alike = []
     for index in np.unique(np.linspace(0, len(files) - 2, 5).astype(int)) if len(files) > 1 else ():
         first, second = read_image(files[index]), read_image(files[index + 1])
         if first.shape != second.shape:
             return False
-        alike.append(float(thumbnail(first) @ thumbnail(second)) >= 0.8)
+        small_first = thumbnail(first)
+        small_second = thumbnail(second)
+        are_blank = not small_first.any() and not small_second.any()
+        alike.append(are_blank or float(small_first @ small_second) >= least_correlation)
     return 2 * sum(alike) >= len(alike)
 
 
