@@ -4,6 +4,7 @@ Paths here are relative to the input folder.
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -100,7 +101,8 @@ class Partners:
 
 def split_reference(reference: str) -> tuple[str, ...]:
     """Split a path as a list gives it into lower-case parts, whichever slashes it uses."""
-    return tuple(part for part in reference.lower().replace("\\", "/").split("/") if part not in ("", ".", ".."))
+    composed = unicodedata.normalize("NFC", reference)  # macOS stores é as two characters
+    return tuple(part for part in composed.lower().replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
 class FileIndex:

@@ -320,6 +320,14 @@ def test_pictures_of_one_stem_stay_apart_and_keep_it(halve):
         assert abs(stored(OUT / name) - stored(source) / 2).max() <= 2
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_list_finds_its_pictures_however_it_spells_them(halve, encoding):
+    save(IN / "images/cafe\u0301, 1.JPG", picture(0))
+    write(IN / "list.csv", 'file,x\r\n\r\n"Images\\caf\u00e9, 1.jpg",3\r\n'.encode(encoding))
+    halve()
+    assert (OUT / "list.csv").read_bytes() == 'file,x\r\n\r\n"Images\\cafe\u0301, 1.png",3\r\n'.encode(encoding)
+
+
 def test_a_tracking_sequence_is_one_clip_and_states_its_new_suffix(halve):
     for frame in range(3):
         save(IN / f"MOT-02/img1/{frame:06d}.jpg", picture(frame))
