@@ -93,7 +93,7 @@ def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
             seed=0,
             device=torch.device("cpu"),
             precision="mixed",
-            resume=tmp_path / "none",
+            resume=tmp_path / f"{step.phase.name}.pt",
         )
         state = module.state_dict()
         results = [
