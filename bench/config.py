@@ -1,22 +1,24 @@
 """bench.toml: where data and weights are, and the user's own sets, adapters and experiments."""
 
 import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from adapters.errors import InputError, unknown
-from bench.data.catalogue import DATA_SETS
 from bench.files import read_bytes
 
 FILE = Path("bench.toml")
 FORMAT = 1
 
+SetFormat = Literal["youtube-vis", "davis", "coco", "pairs", "footage"]
+
 
 class OwnSet(Struct):
-    format: Literal["youtube-vis", "davis", "coco", "pairs", "footage"]
+    format: SetFormat
     path: str
 
 
@@ -42,46 +44,100 @@ class OwnExperiment(Struct):
     seeds: Annotated[int, Meta(ge=1)] = 1
 
 
+class Entries[Value](Mapping[str, Value]):
+    """Named entries that are checked only when they are looked up, so that an unused one cannot stop a command."""
+
+    def __init__(self, names: Iterable[str], look_up: Callable[[str], Value]) -> None:
+        self._names = dict.fromkeys(names)
+        self._look_up = look_up
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._look_up(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 class Config(Struct):
+    """The sections of bench.toml, with their entries as they were typed."""
+
     format: int = FORMAT
-    data: dict[str, str] = {}
-    weights: dict[str, str] = {}
     slurm: dict[str, Any] = {}
-    sets: dict[str, OwnSet] = {}
-    adapters: dict[str, OwnAdapter] = {}
-    experiments: dict[str, OwnExperiment] = {}
+    typed_data: dict[str, Any] = field(default={}, name="data")
+    typed_weights: dict[str, Any] = field(default={}, name="weights")
+    typed_sets: dict[str, Any] = field(default={}, name="sets")
+    typed_adapters: dict[str, Any] = field(default={}, name="adapters")
+    typed_experiments: dict[str, Any] = field(default={}, name="experiments")
+
+    @property
+    def data(self) -> Entries[str]:
+        """The folder of each known data set."""
+        return _checked_entries("data", self.typed_data, str)
+
+    @property
+    def weights(self) -> Entries[str]:
+        """The file of each checkpoint."""
+        return _checked_entries("weights", self.typed_weights, str)
+
+    @property
+    def sets(self) -> Entries[OwnSet]:
+        """The user's own data sets."""
+        return _checked_entries("sets", self.typed_sets, OwnSet)
+
+    @property
+    def adapters(self) -> Entries[OwnAdapter]:
+        """The user's own methods."""
+        return _checked_entries("adapters", self.typed_adapters, OwnAdapter)
+
+    @property
+    def experiments(self) -> Entries[OwnExperiment]:
+        """The user's own experiments."""
+        return _checked_entries("experiments", self.typed_experiments, OwnExperiment)
+
+    def typed_places(self) -> list[str]:
+        """Return every data folder that the file names, whether or not its entry is sound."""
+        of_sets = [entry.get("path") for entry in self.typed_sets.values() if isinstance(entry, dict)]
+        return [place for place in (*self.typed_data.values(), *of_sets) if isinstance(place, str)]
+
+    def format_of(self, name: str) -> str:
+        """Return the format of one of the user's sets, even if something else is wrong with its entry."""
+        entry = self.typed_sets[name]
+        stated = entry.get("format") if isinstance(entry, dict) else None
+        return str(stated) if stated in get_args(SetFormat) else self.sets[name].format
 
 
-_ENTRIES: dict[str, type[Struct]] = {"sets": OwnSet, "adapters": OwnAdapter, "experiments": OwnExperiment}
+def _checked_entries[Value](section: str, entries: dict[str, Any], shape: type[Value]) -> Entries[Value]:
+    return Entries(entries, lambda name: _converted(entries[name], shape, f"{FILE}: [{section}.{name}]: "))
 
 
-def _converted(document: Any, shape: type[Struct], place: str) -> Any:
+def _converted[Value](document: Any, shape: type[Value], place: str) -> Value:
     try:
-        for key in document if isinstance(document, dict) else ():
-            if key not in shape.__struct_fields__:
-                raise unknown("key", key, shape.__struct_fields__)
+        if issubclass(shape, Struct) and isinstance(document, dict):
+            for key in document:
+                if key not in shape.__struct_encode_fields__:
+                    raise unknown("key", key, shape.__struct_encode_fields__)
         return msgspec.convert(document, shape)
     except (InputError, msgspec.ValidationError) as error:
         raise InputError(f"{place}{error}") from None
 
 
 def read_config() -> Config:
-    """That of the current folder, if there is one."""
+    """Return the bench.toml of the current folder, or an empty one."""
     if not FILE.exists():
         return Config()
     content = read_bytes(FILE, 1 << 20)
     try:
         document = tomllib.loads(content.decode("utf-8-sig"))
-        if isinstance(stated := document.get("format"), int) and stated > FORMAT:
-            raise ValueError(f"its format {stated} is from a newer darkbench.")
-        for section, shape in _ENTRIES.items():
-            for name, entry in document[section].items() if isinstance(document.get(section), dict) else ():
-                _converted(entry, shape, f"[{section}.{name}]: ")
-        config: Config = _converted(document, Config, "")
-        for name in config.data.keys() - DATA_SETS.keys():
-            raise InputError(f"{unknown('data set', name, DATA_SETS)} Your own go under [sets.{name}].")
-        for name in config.sets.keys() & {*DATA_SETS, "scenes"}:
-            raise InputError(f"[sets.{name}]: that name is taken. Choose another, or point at it under [data].")
     except (ValueError, RecursionError) as error:
         raise InputError(f"{FILE}: {error}") from None
-    return config
+    if isinstance(stated := document.get("format"), int) and stated > FORMAT:
+        raise InputError(f"{FILE}: its format {stated} is from a newer darkbench.")
+    return _converted(document, Config, f"{FILE}: ")

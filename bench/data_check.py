@@ -109,7 +109,7 @@ def check(setup: Setup) -> dict[str, Any]:
     if not setup.data:
         raise InputError("Name a data folder with --data or BENCH_DATA, or list sets in bench.toml.")
     sets, everything = [], Parts()
-    for name, about in (DATA_SETS | {name: DataSet(own, "bench.toml") for name, own in setup.formats.items()}).items():
+    for name, about in (DATA_SETS | dict.fromkeys(setup.formats, DataSet("", "bench.toml"))).items():
         parts: Parts = {}
         status, note = "missing", f"From {about.source}. For {about.holds}."
         if name in setup.data:

@@ -55,11 +55,12 @@ def export(
         output: A new folder.
         validation: That of a run with --validation.
     """
+    from bench.data.coverage import Coverage
     from bench.export import export
     from bench.pipeline.setup import make_setup
 
     done = export(make_setup(validation=validation, **training.options()), table, output)
-    print_json(done) if json else print(f"Wrote {output}: {done['data']}.")
+    print_json(done) if json else print(f"Wrote {output}: {Coverage(**done['coverage'])}.")
 
 
 @app.command(name="lmot-s")

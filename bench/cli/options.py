@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,9 +26,9 @@ class Training:
         None
     )
     overrides: Annotated[
-        Assignments, Parameter(name="--set", help="NAME=VALUE, such as finetune.steps=50. Repeatable.")
+        Assignments, Parameter(name="--set", help="NAME=VALUE, such as finetune.steps=50. Several may follow.")
     ] = ()
-    weights: Annotated[Assignments, Parameter(help="NAME=FILE: a checkpoint of the authors'. Repeatable.")] = ()
+    weights: Annotated[Assignments, Parameter(help="NAME=FILE: a checkpoint of the authors'. Several may follow.")] = ()
 
     def options(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -48,3 +50,17 @@ DEFAULT_TRAINING, DEFAULT_OUTPUT = Training(), Output()
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
+
+
+def with_repeated_options(words: Sequence[str]) -> list[str]:
+    """Rewrite `--set a=1 b=2` as `--set a=1 --set b=2`, and `--weights` likewise.
+
+    Only NAME=VALUE continues the list, so that an experiment's name may still follow it.
+    """
+    rewritten: list[str] = []
+    for word in words:
+        option = rewritten[-2] if len(rewritten) > 1 else None
+        if option in ("--set", "--weights") and re.match(r"\w[\w.+-]*=", word):
+            rewritten.append(option)
+        rewritten.append(word)
+    return rewritten

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+import msgspec
 import numpy as np
 
 from adapters.errors import InputError
@@ -15,7 +16,7 @@ from bench.data.types import Splits
 from bench.files import some, walk
 from bench.media.images import images_in
 from bench.scoring import boxes
-from bench.scoring.coco_json import Category
+from bench.scoring.coco_json import Category, ImageTruth, read_json
 
 NOD_SETS = {"nod-sony": "nod_sony_rx100m7", "nod-nikon": "nod_nikon750", "nod-combined": "nod_sony_nikon"}
 
@@ -35,7 +36,21 @@ def read_annotations(file: Path) -> Photos:
         )
     if len({photo.name for photo in photos}) < len(photos):
         raise InputError(f"{file}: two images have the same file_name, so results could not be told apart.")
-    return Photos(photos, [Category(*entry) for entry in zip(truth.class_index, truth.classes, strict=True)])
+    return Photos(photos, _distinctly_named(truth))
+
+
+def _distinctly_named(truth: boxes.BoxTruth) -> list[Category]:
+    """Return the categories in order. Some exports repeat a class's name in an unused root; the class keeps it."""
+    annotated = set(np.unique(truth.truths.label).tolist())
+    namesakes = defaultdict(list)
+    for category in truth.categories:
+        namesakes[category.name].append(truth.class_index[category.id])
+    names = list(truth.classes)
+    for name, labels in namesakes.items():
+        in_use = [label for label in labels if label in annotated] or [max(labels)]  # a root comes first
+        if name and len(in_use) == 1:
+            names[in_use[0]] = name
+    return list(map(Category, truth.class_index, names, strict=True))
 
 
 def _folded(name: str) -> str:
@@ -45,19 +60,19 @@ def _folded(name: str) -> str:
 
 def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
     """Find each image below `root`, in any letter case. Of several with one name, that beside the annotations wins."""
-    by_name = defaultdict(list)
+    by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for image in (image for folder in walk(root) for image in images_in(folder)):
-        by_name[_folded(image.name)].append(image)
+        parts = tuple(map(_folded, (root.name, *image.parts[len(root.parts) :])))
+        for start in range(len(parts)):
+            by_ending[parts[start:]].append(image)
+    split = _split_of(file.relative_to(root))
     found, absent = [], []
     for photo in labelled.photos:
         parts = PurePosixPath(_folded(photo.name.replace("\\", "/"))).parts
-        fitting = by_name.get(parts[-1], [])
-        for fits in (
-            lambda image: tuple(map(_folded, image.parts[-len(parts) :])) == parts,  # noqa: B023
-            lambda image: _split_of(image.relative_to(root)) == _split_of(file.relative_to(root)),
-        ):
-            if len(fitting) > 1:
-                fitting = list(filter(fits, fitting)) or fitting
+        endings = (parts[start:] for start in range(len(parts)))  # the longest first
+        fitting = next((by_ending[ending] for ending in endings if ending in by_ending), [])
+        if len(fitting) > 1:
+            fitting = [image for image in fitting if _split_of(image.relative_to(root)) == split] or fitting
         if len(fitting) > 1:
             raise InputError(
                 f"{file}: its {photo.name} could be {some(fitting)}. Keep one, or put the folder in file_name."
@@ -109,12 +124,20 @@ def annotation_files(root: Path, nod: str | None = None) -> dict[str, Path | Non
     return {split: _one(root, own, split) for split, own in by_split.items()}
 
 
+def _has_annotations(file: Path) -> bool:
+    return bool(read_json(file, ImageTruth[msgspec.Raw], "det", results=False).annotations)
+
+
 def read_set(root: Path, nod: str | None = None, *, validation: bool = False) -> Splits[Photos | None]:
     """A set may have no training part. With `validation`, the test part is its val file, or None for want of one."""
     files = annotation_files(root, nod)
     if not (tested := files["test"] or files["val"]):
         example = f"{NOD_SETS[nod]}_test.json" if nod else "test.json or annotations/instances_val.json"
         raise InputError(f"{root}: found no annotations to test on, such as {example}.")
+    if files["train"] and not _has_annotations(files["train"]):
+        raise InputError(
+            f"{files['train']}: it has no annotations to train on. Remove it to test ready detectors alone."
+        )
     chosen = files["train"], (files["val"] if files["test"] else None) if validation else tested
     train, test = (with_images(read_annotations(file), root, file) if file else None for file in chosen)
     if (

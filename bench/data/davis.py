@@ -2,33 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from adapters.errors import InputError
-from bench.data import masks
-from bench.data.layout import NoImages, child, folder_holding
+from bench.data.layout import NoImages, child, children, folder_holding
+from bench.data.mask_images import read_objects
 from bench.data.types import Labelled, Videos
 from bench.files import read_bytes, some
 from bench.media.footage import Footage
-from bench.media.images import Size, images_in
-from bench.scoring.coco_json import Category, Rle, TrueTrack
+from bench.media.images import images_in
+from bench.scoring.coco_json import Category, TrueTrack
 from bench.threads import in_parallel
-
-_VOID = 255  # in 2017's palette images; in 2016's grey ones it is the object
-
-
-def _objects(path: Path) -> tuple[Size, dict[int, Rle | None]]:
-    try:
-        with Image.open(path) as image:
-            indexed = image.mode == "P"
-            labels = np.asarray(image if indexed else image.convert("L"))
-    except OSError as error:
-        raise InputError(f"{path}: not a readable mask ({error.strerror or error}).") from None
-    present = np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1
-    if not indexed and present.size and present[-1] > 127:
-        labels, present = (labels > 127).view(np.uint8), np.array([1])
-    return (labels.shape[0], labels.shape[1]), {int(k): masks.encode(labels == k) for k in present if k != _VOID}
 
 
 def _names(listing: Path) -> list[str]:
@@ -51,15 +33,23 @@ def read_split(root: Path, split: str) -> Videos:
         raise InputError(f"{home}: expected ImageSets/2016/{split}.txt (or 2017) and Annotations/480p.")
     if frames is None:
         raise NoImages(f"{home}: it has annotations, but no JPEGImages/480p.")
-    videos = []
-    for number, name in enumerate(_names(listing), start=1):
-        folder, labels = child(frames, name), child(annotations, name)
-        if folder is None or labels is None or not (files := images_in(folder)):
+    frame_folders = children(frames)
+    mask_folders = children(annotations)
+
+    def read_video(numbered: tuple[int, str]) -> Labelled:
+        number, name = numbered
+        folder = frame_folders.get(name.lower())
+        mask_folder = mask_folders.get(name.lower())
+        if folder is None or mask_folder is None or not (files := images_in(folder)):
             raise InputError(f"{home}: the video {name!r} of {listing.name} has no frames or no masks.")
-        by_stem = {path.stem: path for path in images_in(labels)}
-        if unmatched := sorted(by_stem.keys() ^ {file.stem for file in files}):
+        mask_files = {path.stem: path for path in images_in(mask_folder)}
+        if unmatched := sorted(mask_files.keys() ^ {file.stem for file in files}):
             raise InputError(f"{folder}: these frames lack their image or their mask: {some(unmatched)}.")
-        sizes, objects = zip(*in_parallel(_objects, [by_stem[file.stem] for file in files]), strict=True)
-        tracks = [TrueTrack(number, 1, [frame.get(key) for frame in objects]) for key in sorted(set().union(*objects))]
-        videos.append(Labelled(Footage(folder.name, tuple(files)), number, sizes[0], tracks))
+        size, objects = read_objects([mask_files[file.stem] for file in files])
+        tracks = [TrueTrack(number, 1, object_masks) for object_masks in objects]
+        return Labelled(Footage(folder.name, tuple(files)), number, size, tracks)
+
+    videos = list(in_parallel(read_video, enumerate(_names(listing), start=1)))
+    if split == "train" and not any(video.tracks for video in videos):
+        raise InputError(f"{annotations}: the masks of {listing.name} are all empty, so there is nothing to train on.")
     return Videos(videos, [Category(1, "object")])

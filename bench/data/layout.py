@@ -13,14 +13,17 @@ class NoImages(InputError):
     """A data set has its annotations but none of its images, so below paper scale a stand-in may serve."""
 
 
+def children(folder: Path) -> dict[str, Path]:
+    """Return what a folder holds, by lower-case name. Looking many names up in this lists the folder only once."""
+    return {path.name.lower(): path for path in sorted(folder.iterdir(), reverse=True)} if folder.is_dir() else {}
+
+
 def child(folder: Path, *names: str) -> Path | None:
-    """The first of these names that the folder holds, in any letter case. A name may have slashes."""
+    """Return the first of these names that the folder holds, in any letter case. A name may have slashes."""
+    inside = children(folder)
     for name in names:
-        found: Path | None = folder
-        for part in name.lower().split("/"):
-            inside = sorted(path.name for path in found.iterdir()) if found is not None and found.is_dir() else []
-            found = next((found / own for own in inside if found is not None and own.lower() == part), None)
-        if found is not None:
+        first, _, rest = name.lower().partition("/")
+        if first in inside and (found := child(inside[first], rest) if rest else inside[first]):
             return found
     return None
 

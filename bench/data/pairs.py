@@ -1,10 +1,11 @@
 """Paired dark and bright footage: LOL, SDSD, DID and BVI-RLV, with their owners' splits and protocols."""
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from adapters.errors import InputError
-from bench.data.layout import child, folder_holding, folders_where
+from bench.data.layout import child, children, folder_holding, folders_where
 from bench.data.types import Pair, Splits
 from bench.files import some, subfolders
 from bench.media import images
@@ -58,7 +59,11 @@ def _sequences(home: Path, size: Size | None = None) -> dict[str, Pair]:
     dark, bright = child(home, "input", "LQ"), child(home, "GT")
     if dark is None or bright is None:
         raise InputError(f"{home}: expected the folders input (or LQ) and GT.")
-    return {folder.name: _pair(folder.name, folder, child(bright, folder.name), size) for folder in subfolders(dark)}
+    bright_sides = children(bright)
+    return {
+        folder.name: _pair(folder.name, folder, bright_sides.get(folder.name.lower()), size)
+        for folder in subfolders(dark)
+    }
 
 
 def _require(home: Path, names: Iterable[str], found: dict[str, Pair]) -> None:
@@ -113,7 +118,7 @@ def read_sdsd(root: Path) -> dict[str, Splits[list[Pair]]]:
         found = _sequences(home, _SDSD_SIZE)
         _require(home, _SDSD_TEST[name], found)
         # A second take, such as pair1_2, is the same scene; pair10 is not.
-        tested = [key for key in found if key.removesuffix("_2") in _SDSD_TEST[name]]
+        tested = dict.fromkeys(key for key in found if key.removesuffix("_2") in _SDSD_TEST[name])
         train = [pair for key, pair in found.items() if key not in tested]
         if not train:
             raise InputError(f"{home}: it holds only test sequences.")
@@ -131,8 +136,10 @@ def read_did(root: Path) -> Splits[list[Pair]]:
 def read_bvi_rlv(root: Path) -> list[Pair]:
     """Every scene, since the official split is not published. Each light level has its own bright side."""
     pairs = []
+    bright_scenes = cache(lambda home: children(child(home, "gt") or home / "gt"))
     for scene in folders_where(root, lambda folder: child(folder, "low_light_10", "low_light_20")):
-        rearranged = child(scene.parents[1], f"gt/{scene.name}") if scene.parent.name.lower() == "input" else None
+        is_rearranged = scene.parent.name.lower() == "input"
+        rearranged = bright_scenes(scene.parents[1]).get(scene.name.lower()) if is_rearranged else None
         for level in (10, 20):
             if dark := child(scene, f"low_light_{level}"):
                 pairs.append(_pair(f"{scene.name}/{level}", dark, child(rearranged or scene, f"normal_light_{level}")))

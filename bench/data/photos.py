@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.data.coverage import Coverage
 from bench.media.footage import Footage
 from bench.media.images import Size, with_short_side
 from bench.scoring import coco_json
@@ -40,6 +41,11 @@ class Photo(NamedTuple):
 class Photos(NamedTuple):
     photos: list[Photo]
     categories: list[Category]
+    uncut: Sequence[Photo] = ()  # the whole set, where a scale may have left images out
+
+    def coverage(self, data: str) -> Coverage:
+        """Return how much of the whole set these images are."""
+        return Coverage(data, "images", len(self.photos), len(self.uncut or self.photos))
 
     @property
     def names(self) -> tuple[str, ...]:

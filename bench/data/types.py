@@ -1,9 +1,11 @@
 """What the readers give."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from bench.data.coverage import Coverage, coverage_of
 from bench.media.footage import Footage
 from bench.media.images import Size
 from bench.scoring.coco_json import Category, Id, TrueTrack
@@ -35,6 +37,12 @@ class Labelled(NamedTuple):
 class Videos(NamedTuple):
     videos: list[Labelled]
     categories: list[Category]
+    uncut: Sequence[Labelled] = ()  # the whole set, where a scale may have left videos or frames out
+
+    def coverage(self, data: str) -> Coverage:
+        """Return how much of the whole set these videos are."""
+        used = [video.footage for video in self.videos]
+        return coverage_of(data, "videos", used, [video.footage for video in self.uncut] or used)
 
     def truth_json(self, info: dict[str, object] | None = None) -> bytes:
         """The labels as a YouTube-VIS file."""

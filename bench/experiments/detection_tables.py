@@ -74,7 +74,7 @@ def _nod(setup: Setup, data: BoxData) -> Table:
     if lit:
         about += " A condition's score ignores the other's objects; a gap is non-extreme less extreme."
     sources = [own for own in (data.train, data.test) if own]
-    return Table("nod", data.name, about, columns, sources, rows, _figures(setup, data, models, lit))
+    return Table("nod", data.name, about, columns, sources, rows, [data.coverage], _figures(setup, data, models, lit))
 
 
 def _figures(
@@ -122,4 +122,14 @@ def shelf(setup: Setup) -> list[Table]:
         f"{name}, off the shelf, on COCO's validation images as they are and darkened by each synthesizer, with "
         f"profiles from {dark.name}. The rows are test sets: a high score means mild, not realistic."
     )
-    return [Table("shelf", "coco", about, (*_OVERALL, "AR100"), [test, dark.footage], rows)]
+    return [
+        Table(
+            "shelf",
+            "coco",
+            about,
+            (*_OVERALL, "AR100"),
+            [test, dark.footage],
+            rows,
+            [lambda: test.value.coverage("coco")],
+        )
+    ]

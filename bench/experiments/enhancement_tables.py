@@ -59,7 +59,7 @@ def _enhancement_table(setup: Setup, name: str, data: PairData, matching: Matchi
     about = f"{_about_pairs(data)} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
     if matching:
         about += " Each output is first given its reference's histogram, which flatters it."
-    return Table(name, data.name, about, FIDELITY, [data.train, data.test], rows)
+    return Table(name, data.name, about, FIDELITY, [data.train, data.test], rows, [data.coverage])
 
 
 def table5(setup: Setup) -> list[Table]:

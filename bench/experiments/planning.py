@@ -8,6 +8,7 @@ from adapters.errors import InputError, unknown
 from bench import methods
 from bench.experiments.types import Cells, Figure, Row, Table
 from bench.pipeline.cache import Stage
+from bench.pipeline.overlap import refuse_overlap
 from bench.pipeline.setup import Setup
 
 Declare = Callable[[Setup], list[Table]]
@@ -42,7 +43,11 @@ def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Plan
         if guest := methods.guest(strangers[0]):
             raise InputError(f"{guest.name}: these tables have no row for its role, {guest.role}.")
         raise unknown("row", strangers[0], [*declared, *methods.guest_names()])
-    return [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
+    chosen = [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
+    if setup.scale.overlap == "refuse":
+        for scores in (part.scores for row in chosen for part in row.rows[0].cells if part.scores):
+            refuse_overlap(scores)
+    return chosen
 
 
 def stages_of(rows: Sequence[Planned]) -> list[Stage[Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from adapters.phases import ScaleName
+from bench.data.coverage import Coverage
 from bench.experiments.names import TITLES
 from bench.experiments.types import Kind
 from bench.files import blaming, pretty_json, read_document, versioned, write_bytes
@@ -26,7 +27,7 @@ class SeedScore(Struct):
         return Estimate(np.nan if self.value is None else self.value, np.array(self.left_out, float))
 
 
-class Record(Struct, kw_only=True):
+class Record(Struct, kw_only=True, omit_defaults=True):
     format: int
     table: str
     scale: ScaleName
@@ -42,6 +43,8 @@ class Record(Struct, kw_only=True):
     intervals: dict[str, Interval | None]
     seed_spread: dict[str, float | None]  # standard deviations between the seeds
     unavailable: dict[str, str]
+    coverage: list[Coverage] = []  # of each test set; records from before 0.4 have none
+    without_prediction: dict[str, float] = {}  # test units, by the first column that rests on them; means over seeds
     seeds: list[int]
     overrides: dict[str, Any]
     validation: bool

@@ -66,9 +66,8 @@ def darkness(setup: Setup) -> list[Table]:
             f"but for the {axis}, which is {unit}. kept is the percentage of the row's own clean AP, and AP_mean the "
             f"mean over the levels. Dark training used profiles from {dark.name}."
         )
-        tables.append(
-            Table("darkness", f"{data.name}-{axis}", about, columns, [data.train, dark.footage, *tests.values()], rows)
-        )
+        sources = [data.train, dark.footage, *tests.values()]
+        tables.append(Table("darkness", f"{data.name}-{axis}", about, columns, sources, rows, [data.coverage]))
     return tables
 
 
@@ -92,6 +91,6 @@ def transfer(setup: Setup) -> list[Table]:
         f"{genvis}, trained with each row's synthesizer. The first column is Table 3's: {real.about} The others "
         f"are the test videos of {data.name}, darkened once by each synthesizer."
     )
-    return [
-        Table("transfer", real.name, about, [f"AP on {name}" for name in tests], [data.train, *tests.values()], rows)
-    ]
+    columns = [f"AP on {name}" for name in tests]
+    sources = [data.train, *tests.values()]
+    return [Table("transfer", real.name, about, columns, sources, rows, [real.coverage, data.coverage])]

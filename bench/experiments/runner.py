@@ -64,6 +64,7 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
     table, row = planned.table, planned.rows[0]
     runs: dict[str, list[Estimate]] = {}
     unavailable: dict[str, str] = {}
+    unanswered: dict[str, list[float]] = {}
     used: list[Stage[Any]] = [part.submission for part in planned.parts if part.submission is not None]
     for part in planned.parts:
         scores = _measure(part, missing)
@@ -71,6 +72,8 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
             unavailable |= dict.fromkeys(part.columns, scores)
         elif part.scores is not None:
             used.append(part.scores)
+            if count := part.scores.value.get("units_without_prediction"):
+                unanswered.setdefault(next(iter(part.columns)), []).append(count.value)
             for column, score in scores.items():
                 runs.setdefault(column, []).append(score)
     runs = {column: own for column, own in runs.items() if column not in unavailable}
@@ -97,6 +100,8 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
             if len(own) > 1
         },
         unavailable=unavailable,
+        coverage=list(dict.fromkeys(count() for count in table.coverage)),
+        without_prediction={column: float(np.mean(counts)) for column, counts in unanswered.items()},
         seeds=planned.seeds,
         overrides=dict(setup.overrides),
         validation=setup.validation,

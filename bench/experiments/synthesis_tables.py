@@ -1,9 +1,11 @@
 """The tables about realism and the estimators, and the comparison of synthesizers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from adapters import registry
+from bench.data.coverage import Coverage
 from bench.experiments import detection_tables, vis_tables
 from bench.experiments.enhancement_tables import FIDELITY, fidelity_cells, row_enhancer
 from bench.experiments.types import SYNTHESIZERS, Cells, Figure, Row, Table, cells
@@ -16,6 +18,7 @@ from bench.pipeline.darkened import Darkening
 from bench.pipeline.labelled_data import footage_of, vis_data
 from bench.pipeline.setup import Setup
 from bench.reports import realism_figures
+from bench.scoring.realism import frame_count
 
 _ABLATION = {
     "vdpnet-plain": "neither the cosine loss nor fusion",
@@ -37,6 +40,17 @@ def _realism(
     return [cells(levels, ["KLD", "noise_KLD", "samples"]), cells(inception, ["FID"]), cells(dinov2, ["FD_DINOv2"])]
 
 
+def _realism_coverage(setup: Setup, name: str, real: Stage[list[Footage]], clean: Stage[list[Footage]]) -> Coverage:
+    available = frame_count(real.value)
+    return Coverage(name, "frames", min(setup.scale.realism_frames, available, frame_count(clean.value)), available)
+
+
+def _trial_coverage(setup: Setup) -> Coverage:
+    """Each trial takes one window of the next test video."""
+    whole = vis_data(setup).coverage()
+    return Coverage(whole.data, whole.unit, min(whole.used, setup.scale.estimator_trials), whole.of)
+
+
 def table4(setup: Setup) -> list[Table]:
     data, tables = vis_data(setup), []
     clean = footage_of(data.train)
@@ -50,7 +64,8 @@ def table4(setup: Setup) -> list[Table]:
         about = f"Clean frames of {data.name}, darkened with profiles from some {dark.name} scenes, against its others."
         if dark.footage.kind == "data" and all(scene.length < 5 for scene in dark.footage.value):
             about += " These are loose stills, which cannot show what temporal fusion does."
-        tables.append(Table("table4", dark.name, about, _REALISM, [clean, dark.footage, real], rows))
+        coverage = partial(_realism_coverage, setup, dark.name, real, clean)
+        tables.append(Table("table4", dark.name, about, _REALISM, [clean, dark.footage, real], rows, [coverage]))
     return tables
 
 
@@ -69,7 +84,17 @@ def estimator_table(setup: Setup) -> list[Table]:
             f"Mean absolute error of {name}, as a share of each parameter's range, "
             f"on darkened clips of unseen {data.name} videos."
         )
-        tables.append(Table("estimators", f"{data.name}-{name}", about, columns, [data.train, data.test], rows))
+        tables.append(
+            Table(
+                "estimators",
+                f"{data.name}-{name}",
+                about,
+                columns,
+                [data.train, data.test],
+                rows,
+                [partial(_trial_coverage, setup)],
+            )
+        )
     return tables
 
 
@@ -118,9 +143,9 @@ def realism_table(setup: Setup) -> list[Table]:
         rows = [Row(name, _realism(setup, own.real, own.clean, own.darkening(setup, name))) for name in names]
         rows.append(Row("real", _realism(setup, own.real, own.dark.footage, None), "control", _FLOOR))
         figures = own.figures(setup, [name for name in names if name in (setup.rows or names)])
-        tables.append(
-            Table("realism", own.dark.name, own.about, _REALISM, [own.clean, own.dark.footage, own.real], rows, figures)
-        )
+        sources = [own.clean, own.dark.footage, own.real]
+        coverage = partial(_realism_coverage, setup, own.dark.name, own.real, own.clean)
+        tables.append(Table("realism", own.dark.name, own.about, _REALISM, sources, rows, [coverage], figures))
     return tables
 
 
@@ -149,5 +174,7 @@ def compare(setup: Setup, names: Sequence[str]) -> list[Table]:
         )
         columns = [*_REALISM, "AP", "AP50", "AP_det", *FIDELITY, "frames_per_s"]
         shared = [data.train, data.test, like.real, boxes.test, *vis_tables.real_dark_sources(setup, test)]
-        tables.append(Table("compare", data.name, about, columns, shared, rows, like.figures(setup, names)))
+        of_realism = partial(_realism_coverage, setup, like.dark.name, like.real, like.clean)
+        coverage = [data.coverage, test.coverage, boxes.coverage, of_realism]
+        tables.append(Table("compare", data.name, about, columns, shared, rows, coverage, like.figures(setup, names)))
     return tables

@@ -1,9 +1,10 @@
 """A table as a declaration: its rows, and the stages whose scores fill them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from bench.data.coverage import Coverage
 from bench.pipeline.cache import Stage
 from bench.scoring.estimates import Scores
 
@@ -43,6 +44,7 @@ class Table(NamedTuple):
     columns: Sequence[str]
     sources: Sequence[Stage[Any]]  # the data that all rows share; rows on other data are never ranked with them
     rows: Sequence[Row]
+    coverage: Sequence[Callable[[], Coverage]]  # of each test set; asked once the rows are scored
     figures: Sequence[Figure] = ()
 
 

@@ -81,7 +81,7 @@ def table1(setup: Setup) -> list[Table]:
         f"Trained on {data.name} darkened by ours, with profiles from {dark.name}. Tested on unseen {data.name} videos "
         "darkened the same way, once; the _clean columns are those videos as they are."
     )
-    return [Table("table1", data.name, about, [*_FULL, *_ON_CLEAN], _frozen_dark_sources(setup), rows)]
+    return [Table("table1", data.name, about, [*_FULL, *_ON_CLEAN], _frozen_dark_sources(setup), rows, [data.coverage])]
 
 
 def real_dark_sources(setup: Setup, test: DarkTest) -> list[Stage[Any]]:
@@ -97,7 +97,7 @@ def table2(setup: Setup) -> list[Table]:
     models = named_models(setup, test.profiles_from, [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}", f"dvis-{vit}"])
     rows = [*(_model_row(model, scored(model)) for model in models), _clean_row(setup, scored(_clean_trained(setup)))]
     about = f"{test.about} Each video keeps {vis.TRACKS_KEPT} tracks."
-    return [Table("table2", test.name, about, _SHORT, real_dark_sources(setup, test), rows)]
+    return [Table("table2", test.name, about, _SHORT, real_dark_sources(setup, test), rows, [test.coverage])]
 
 
 def synthesizer_scores(setup: Setup, name: str, test: DarkTest) -> Stage[Scores]:
@@ -110,7 +110,7 @@ def table3(setup: Setup) -> list[Table]:
     rows = [Row(name, [cells(synthesizer_scores(setup, name, test), _SHORT)]) for name in names]
     rows.append(_clean_row(setup, [cells(vis.vis_scores(setup, _clean_trained(setup), test.dark), _SHORT)]))
     about = f"{test.about} Every row is {genvis(setup)}."
-    return [Table("table3", test.name, about, _SHORT, real_dark_sources(setup, test), rows)]
+    return [Table("table3", test.name, about, _SHORT, real_dark_sources(setup, test), rows, [test.coverage])]
 
 
 def table_s1(setup: Setup) -> list[Table]:
@@ -127,7 +127,7 @@ def table_s1(setup: Setup) -> list[Table]:
     own = counted(data.test) if data.labelled else no_cells(columns, "its test videos have no labels")
     rows = [Row(data.name, [own], "data"), Row(test.name, [counted(test.dark)], "data")]
     about = f"Annotated instances in each test video. {test.about}"
-    return [Table("tableS1", data.name, about, columns, [data.test, test.dark], rows)]
+    return [Table("tableS1", data.name, about, columns, [data.test, test.dark], rows, [data.coverage, test.coverage])]
 
 
 def table_s2(setup: Setup) -> list[Table]:
@@ -142,7 +142,7 @@ def table_s2(setup: Setup) -> list[Table]:
     about = f"{name} without dark training, on the bright frames"
     rows.append(Row("normal-light", scored(bright, test.bright), "rescored" if released else "control", about))
     about = f"{test.about} Each video keeps up to 100 tracks."
-    return [Table("tableS2", test.name, about, columns, real_dark_sources(setup, test), rows)]
+    return [Table("tableS2", test.name, about, columns, real_dark_sources(setup, test), rows, [test.coverage])]
 
 
 def ready(setup: Setup) -> list[Table]:
@@ -160,4 +160,4 @@ def ready(setup: Setup) -> list[Table]:
         f"Table 1's test videos: {data.name} darkened by ours, with profiles from {dark.name}. "
         "The _clean columns are those videos as they are, at the same size."
     )
-    return [Table("ready", data.name, about, [*_SHORT, *_ON_CLEAN], _frozen_dark_sources(setup), rows)]
+    return [Table("ready", data.name, about, [*_SHORT, *_ON_CLEAN], _frozen_dark_sources(setup), rows, [data.coverage])]

@@ -9,6 +9,7 @@ from adapters.errors import InputError, unknown
 from bench.data import box_sets, camera, night_scenes, scenes
 from bench.data.box_sets import NOD_SETS
 from bench.data.catalogue import missing
+from bench.data.coverage import Coverage
 from bench.data.layout import NoImages
 from bench.data.photos import Photos
 from bench.data.selection import held_out, spread
@@ -28,6 +29,10 @@ class BoxData(NamedTuple):
     bright: Stage[Photos] | None  # training images by day, of the same classes
     about: str
 
+    def coverage(self) -> Coverage:
+        """Return how much of the test set is scored."""
+        return self.test.value.coverage(self.name)
+
 
 def _sized(setup: Setup, splits: Splits[Photos | None]) -> tuple[Photos | None, Photos]:
     train, test = splits
@@ -37,7 +42,7 @@ def _sized(setup: Setup, splits: Splits[Photos | None]) -> tuple[Photos | None, 
         rest, held = held_out(train.photos, lambda photo: photo.name)
         train, test = train._replace(photos=rest), train._replace(photos=held)
     train = train and train._replace(photos=spread(train.photos, setup.scale.train_images))
-    return train, test._replace(photos=spread(test.photos, setup.scale.test_images))
+    return train, test._replace(photos=spread(test.photos, setup.scale.test_images), uncut=test.photos)
 
 
 def embedded(setup: Setup) -> BoxData:
@@ -92,7 +97,7 @@ def coco_photos(setup: Setup, split: str, names: tuple[str, ...] | None = None) 
     chosen = spread(photos.photos, setup.scale.train_images if split == "train" else setup.scale.test_images)
     if not chosen:
         return None
-    found = box_sets.with_images(photos._replace(photos=chosen), setup.data["coco"], file)
+    found = box_sets.with_images(photos._replace(photos=chosen, uncut=photos.photos), setup.data["coco"], file)
     return checked_photos(setup.cache, f"coco/{split}", found)
 
 

@@ -1,12 +1,14 @@
 """The dark footage that a run uses: real sets if they are at hand, else the simulated camera's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from adapters.errors import InputError
 from bench.data import camera, lmot, pairs, real_lol_blur, youtube_vis
 from bench.data.catalogue import missing
+from bench.data.coverage import Coverage, coverage_of
 from bench.data.selection import held_out, spread
 from bench.data.types import Pair, Splits, Videos
 from bench.media.finding import scenes_under
@@ -31,12 +33,21 @@ class DarkTest(NamedTuple):
     profiles_from: DarkFootage
     about: str
 
+    def coverage(self) -> Coverage:
+        """Return how much of the test set is scored."""
+        return self.bright.value.coverage(self.name)
+
 
 class PairData(NamedTuple):
     name: str
     train: Stage[list[Pair]]
     test: Stage[list[Pair]]
+    uncut_test: Callable[[], list[Footage]]  # one side of the whole test set, of which a scale may use a part
     simulated: bool = False
+
+    def coverage(self) -> Coverage:
+        """Return how much of the test set is scored."""
+        return coverage_of(self.name, "pairs", [pair.bright for pair in self.test.value], self.uncut_test())
 
 
 def _lacking(setup: Setup, *names: str) -> Stage[Any] | None:
@@ -111,7 +122,7 @@ def _lmot_s(setup: Setup, images: str) -> Stage[Videos]:
     if lacking := _lacking(setup, "lmot-s") or (train if train.kind == "missing" else None):
         return lacking
     videos = youtube_vis.read_split(setup.data["lmot-s"], "valid", images).videos
-    sized = Videos(cut_to_scale(setup, videos, setup.scale.test_videos), train.value.categories)
+    sized = Videos(cut_to_scale(setup, videos, setup.scale.test_videos), train.value.categories, videos)
     return checked_videos(setup.cache, f"lmot-s/{images}", sized)
 
 
@@ -155,19 +166,25 @@ def pair_data(setup: Setup) -> list[PairData]:
 def _find_pairs(setup: Setup) -> list[PairData]:
     cache, scale = setup.cache, setup.scale
     if lacking := _lacking(setup, "sdsd", "did"):
-        return [PairData(lacking.label, lacking, lacking)]
+        return [PairData(lacking.label, lacking, lacking, list)]
     if real := _real_pairs(setup):
         return [
             PairData(
                 name,
                 checked_pairs(cache, f"{name}/train", _cut(train, scale.train_videos, scale.video_frames)),
                 checked_pairs(cache, f"{name}/test", _cut(test, scale.test_pairs, scale.pair_frames)),
+                partial(list, [pair.bright for pair in test]),
             )
             for name, (train, test) in real.items()
         ]
     data = vis_data(setup)
     test = _simulated_pairs(setup, data.test, scale.test_pairs, scale.pair_frames)
-    return [PairData(f"{data.name}-simulated", _simulated_pairs(setup, data.train, None, None), test, simulated=True)]
+    train = _simulated_pairs(setup, data.train, None, None)
+
+    def uncut_test() -> list[Footage]:
+        return [video.footage for video in data.test.value.uncut]
+
+    return [PairData(f"{data.name}-simulated", train, test, uncut_test, simulated=True)]
 
 
 def side_of(paired: Stage[list[Pair]], side: str) -> Stage[list[Footage]]:

@@ -1,13 +1,15 @@
-"""The files that a command in another environment reads and writes, and results that were made elsewhere."""
+"""Taking in the results of a command in another environment, or results that were made elsewhere."""
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import msgspec
+import numpy as np
 
 from adapters import masks as pixel_masks
 from adapters.errors import InputError, PluginError
@@ -16,45 +18,15 @@ from bench import processes
 from bench.data import masks
 from bench.data.photos import Photos
 from bench.data.types import Videos
-from bench.files import whole
-from bench.media.footage import Footage, save_frames, saved_frames
-from bench.media.images import Size, with_short_side
+from bench.files import some, walk
+from bench.media.footage import Footage, save_frames
+from bench.media.images import Size, images_in
 from bench.pipeline.cache import Notes
+from bench.pipeline.exporting import export_numbered, export_photos, export_videos, exported_size, named_frames
 from bench.scoring import boxes as scoring
-from bench.scoring import coco_json
+from bench.scoring import coco_json, joining, placing
+from bench.scoring.coco_json import Category, FoundTrack, Id
 from bench.scoring.run_lengths import BadMask, read_runs
-
-FORMAT = 1
-
-
-def export_footage(scenes: Sequence[Footage], folder: Path) -> None:
-    for index, footage in enumerate(scenes):
-        save_frames(folder / str(index), footage.frames())
-
-
-def _seen_size(size: Size, side: int | None) -> Size:
-    return with_short_side(size, side) if side else size
-
-
-def export_videos(test: Videos, side: int | None, folder: Path) -> None:
-    """The frames as our own models see them, and a YouTube-VIS file without labels."""
-    sizes = [_seen_size(video.size, side) for video in test.videos]
-    export_footage([replace(video.footage, size=size) for video, size in zip(test.videos, sizes, strict=True)], folder)
-    listed = [
-        video._replace(footage=saved_frames(str(index), folder / str(index)), size=size, tracks=[])
-        for index, (video, size) in enumerate(zip(test.videos, sizes, strict=True))
-    ]
-    (folder / "input.json").write_bytes(Videos(listed, test.categories).truth_json({"format": FORMAT}))
-
-
-def export_photos(test: Photos, folder: Path) -> None:
-    """Copies of the images, and a COCO file without labels."""
-    for photo in test.photos:
-        if not (copy := (folder / photo.name.replace("\\", "/")).resolve()).is_relative_to(folder.resolve()):
-            raise InputError(f"The file name {photo.name} points outside its data set.")
-        with whole(copy) as draft:
-            shutil.copyfile(str(photo.file), draft)
-    (folder / "input.json").write_bytes(test.truth_json(labelled=False))
 
 
 @contextmanager
@@ -81,56 +53,120 @@ def _fitted(shapes: Sequence[coco_json.Mask], size: Size, seen: Size) -> list[co
     return [masks.from_counts(pixel_masks.counts(masks.decode(mask, seen), size), size) for mask in shapes]
 
 
+def _known_classes(
+    results: Path, found: Sequence[Any], categories: Sequence[Category], used: Iterable[Id]
+) -> list[Any]:
+    """Return the entries whose class the data has, each with the data's id for it."""
+    index = {category.id: place for place, category in enumerate(categories)}
+    annotated = np.array([index[category_id] for category_id in used], np.int64)
+    labels = placing.labels(results, found, categories, index, annotated).tolist()
+    return [
+        msgspec.structs.replace(entry, category_id=categories[label].id, category_name=None)
+        for entry, label in zip(found, labels, strict=True)
+        if label != placing.UNLISTED
+    ]
+
+
+def _best_tracks(results: Path, test: Videos, side: int | None, keep: int) -> list[FoundTrack]:
+    """Read the best `keep` tracks of each video. The file may cover videos and frames that the scale leaves out."""
+    found = coco_json.read_json(results, list[FoundTrack], "vis", results=True)
+    every_video = test.uncut or test.videos
+    annotated = (track.category_id for video in every_video for track in video.tracks)
+    found = _known_classes(results, found, test.categories, annotated)
+    index = {video.id: place for place, video in enumerate(every_video)}
+    names = {video.id: video.footage.name for video in every_video}
+    places = placing.units(results, found, "video", "video_name", index, names).tolist()
+    by_video: dict[Id, list[FoundTrack]] = defaultdict(list)
+    for track, place in zip(found, places, strict=True):
+        by_video[every_video[place].id].append(track)
+
+    kept = []
+    for video in test.videos:
+        length = video.footage.length
+        lengths = (length, every_video[index[video.id]].footage.length)
+        if any(track.score is None or len(track.segmentations) not in lengths for track in by_video[video.id]):
+            raise InputError(f"{results}: video {video.id}: a track needs a finite score and {length} masks.")
+        for track in sorted(by_video[video.id], key=lambda track: -(track.score or 0))[:keep]:
+            try:
+                fitted = _fitted(track.segmentations[:length], video.size, exported_size(video.size, side))
+            except BadMask as error:
+                raise InputError(f"{results}: video {video.id}: a track's {error}.") from None
+            kept.append(FoundTrack(video.id, track.category_id, track.score, fitted))
+    return kept
+
+
 def tracks(model: Command | Given, test: Videos, side: int | None, keep: int, file: Path) -> Notes:
+    """Write the model's tracks as a YouTube-VIS results file for the test videos."""
     if not processes.is_main():
         return {}
     with _results(model, lambda folder: export_videos(test, side, folder), "results.json") as results:
-        found = coco_json.read_json(results, list[coco_json.FoundTrack], "vis", results=True)
-        units = coco_json.places(results, found, "video", {own.id: place for place, own in enumerate(test.videos)})
-        coco_json.places(results, found, "category", {category.id: 0 for category in test.categories})
-        kept, counts = [], [0] * len(test.videos)
-        for track, unit in sorted(zip(found, units.tolist(), strict=True), key=lambda own: -(own[0].score or 0)):
-            video, counts[unit] = test.videos[unit], counts[unit] + 1
-            if track.score is None or len(track.segmentations) != video.footage.length:
-                raise InputError(
-                    f"{results}: video {video.id}: a track needs a finite score and {video.footage.length} masks."
-                )
-            if counts[unit] <= keep:
-                try:
-                    track.segmentations = _fitted(track.segmentations, video.size, _seen_size(video.size, side))
-                except BadMask as error:
-                    raise InputError(f"{results}: video {video.id}: a track's {error}.") from None
-                kept.append(track)
+        kept = _best_tracks(results, test, side, keep)
     file.write_bytes(msgspec.json.encode(kept))
     return {"videos": len(test.videos)}
 
 
 def boxes(model: Command | Given, test: Photos, file: Path) -> Notes:
+    """Write the model's boxes as a COCO results file. Those in images that the scale leaves out are dropped."""
     if not processes.is_main():
         return {}
+    every_photo = test.uncut or test.photos
     with _results(model, lambda folder: export_photos(test, folder), "results.json") as results:
         found = coco_json.read_json(results, list[coco_json.FoundBox], "det", results=True)
-        images = [coco_json.Image(photo.id, photo.name) for photo in test.photos]
-        units = scoring.units_of(images, {image.id: place for place, image in enumerate(images)}, results, found)
-        coco_json.places(results, found, "category", {category.id: 0 for category in test.categories})
         scoring.checked_boxes(results, found)
-    # Ids stay as they are where no name says better, so that scoring can still tell a mix-up.
-    for entry, unit in zip(found, units.tolist(), strict=True):
-        entry.image_id = images[unit].id
-    file.write_bytes(msgspec.json.encode(found))
-    return {"images": len(images)}
+        annotated = (test.categories[label].id for photo in every_photo for label in photo.labels)
+        found = _known_classes(results, found, test.categories, annotated)
+        index = {photo.id: place for place, photo in enumerate(every_photo)}
+        names = {photo.id: photo.name for photo in every_photo}
+        places = placing.units(results, found, "image", "file_name", index, names).tolist()
+    # An entry without a name gets none, so that scoring can still tell a mix-up of ids.
+    for entry, place in zip(found, places, strict=True):
+        entry.image_id = every_photo[place].id
+        entry.file_name = entry.file_name and every_photo[place].name
+    scored = {photo.id for photo in test.photos}
+    file.write_bytes(msgspec.json.encode([entry for entry in found if entry.image_id in scored]))
+    return {"images": len(test.photos)}
+
+
+def _numbered_outputs(results: Path, scenes: Sequence[Footage]) -> list[Footage]:
+    outputs = []
+    for index, scene in enumerate(scenes):
+        place = results / str(index)
+        if not place.is_dir() or len(files := images_in(place)) != scene.length:
+            raise InputError(f"{place}: expected {scene.length} frames, one for each that was exported.")
+        outputs.append(Footage(scene.name, tuple(files)))
+    return outputs
+
+
+def _named_outputs(results: Path, scenes: Sequence[Footage]) -> list[Footage]:
+    """Find each frame's output by its exported name. The folder may hold frames that the scale leaves out."""
+    wanted = [path for paths in named_frames(scenes) for path in paths]
+    files = [file for folder in walk(results) for file in images_in(folder)]
+    names = [file.relative_to(results).as_posix() for file in files]
+    if len(names) <= len(wanted):
+        places = joining.pair(wanted, names, (Path("the test set"), results), "frames").places
+    else:
+        try:
+            places = joining.join(wanted, names, results)
+        except InputError:
+            raise InputError(
+                f"{results}: expected one output for each test frame under its own name, such as {some(wanted, 2)}."
+            ) from None
+    in_order = (files[place] for place in places)
+    return [Footage(scene.name, tuple(islice(in_order, scene.length))) for scene in scenes]
 
 
 def frames(model: Command | Given, scenes: Sequence[Footage], folder: Path) -> Notes:
+    """Save the model's enhanced frames in `folder`, one numbered subfolder a scene."""
     if not processes.is_main():
         return {}
-    with _results(model, lambda source: export_footage(scenes, source), "") as results:
-        for index, footage in enumerate(scenes):
-            place = results / str(index)
-            made = saved_frames(footage.name, place) if place.is_dir() else None
-            if made is None or len(made.files) != footage.length:
-                raise InputError(f"{place}: expected {footage.length} frames, one for each that was exported.")
-            if (shape := next(made.frames()).shape) != (wanted := next(footage.frames()).shape):
-                raise InputError(f"{made.files[0]}: it is {shape[1]}x{shape[0]}, not {wanted[1]}x{wanted[0]}.")
-            save_frames(folder / str(index), made.frames())
+    with _results(model, lambda source: export_numbered(scenes, source), "") as results:
+        # A folder of results may also be what a command wrote.
+        is_numbered = isinstance(model, Command) or (
+            (results / "0").is_dir() and all(scene.name != "0" for scene in scenes)
+        )
+        outputs = _numbered_outputs(results, scenes) if is_numbered else _named_outputs(results, scenes)
+        for index, (scene, output) in enumerate(zip(scenes, outputs, strict=True)):
+            if (shape := next(output.frames()).shape) != (wanted := next(scene.frames()).shape):
+                raise InputError(f"{output.files[0]}: it is {shape[1]}x{shape[0]}, not {wanted[1]}x{wanted[0]}.")
+            save_frames(folder / str(index), output.frames())
     return {"videos": len(scenes)}

@@ -9,9 +9,11 @@ from adapters.errors import InputError, unknown
 from adapters.protocols import Frame
 from bench.data import coco, davis, scenes, youtube_vis
 from bench.data.catalogue import missing
+from bench.data.coverage import Coverage
 from bench.data.layout import NoImages
 from bench.data.selection import held_out, spread
 from bench.data.types import Labelled, Splits, Videos
+from bench.files import blaming, some
 from bench.media.footage import Footage, save_frames, saved_frames
 from bench.media.images import with_short_side
 from bench.pipeline.cache import Stage
@@ -30,6 +32,10 @@ class VisData(NamedTuple):
     test: Stage[Videos]
     labelled: bool = True  # whether the test videos have annotations
 
+    def coverage(self) -> Coverage:
+        """Return how much of the test set is scored."""
+        return self.test.value.coverage(self.name)
+
 
 def read_vis_set(layout: str, root: Path) -> Splits[Videos]:
     if layout == "davis":
@@ -45,10 +51,18 @@ def _sized(setup: Setup, whole: Splits[Videos]) -> Splits[Videos]:
     train, test = whole.train.videos, whole.test.videos
     if setup.validation:
         train, test = held_out(train, lambda video: video.footage.name)
-    if any(video.tracks for video in test):  # else they can only be submitted, and a submission must be whole
-        test = cut_to_scale(setup, test, setup.scale.test_videos)
+    elif repeated := _sharing_frames(test, train):
+        raise InputError(f"These test videos are training videos too: {some(repeated)}. Take them out of one list.")
     categories = whole.train.categories
-    return Splits(Videos(cut_to_scale(setup, train, setup.scale.train_videos), categories), Videos(test, categories))
+    trained_on = cut_to_scale(setup, train, setup.scale.train_videos)
+    # Videos without labels can only be submitted, and a submission must be whole.
+    scored = cut_to_scale(setup, test, setup.scale.test_videos) if any(video.tracks for video in test) else test
+    return Splits(Videos(trained_on, categories), Videos(scored, categories, test))
+
+
+def _sharing_frames(test: Sequence[Labelled], train: Sequence[Labelled]) -> list[str]:
+    training_files = {file for video in train for file in video.footage.files}
+    return [video.footage.name for video in test if not training_files.isdisjoint(video.footage.files)]
 
 
 def _embedded(setup: Setup) -> VisData:
@@ -72,7 +86,9 @@ def _real(setup: Setup, name: str) -> VisData:
     if name not in setup.data:
         lacking = absent(setup.cache, name, missing(name))
         return VisData(name, lacking, lacking)
-    train, test = _sized(setup, read_vis_set(setup.formats.get(name, name), setup.data[name]))
+    whole = read_vis_set(setup.formats.get(name, name), setup.data[name])
+    with blaming(setup.data[name]):
+        train, test = _sized(setup, whole)
     stages = checked_videos(setup.cache, f"{name}/train", train), checked_videos(setup.cache, f"{name}/test", test)
     return VisData(name, *stages, labelled=any(video.tracks for video in test.videos))
 
@@ -144,6 +160,6 @@ def refilmed(
             video._replace(footage=saved_frames(video.footage.name, folder / str(index)))
             for index, video in enumerate(videos.value.videos)
         ]
-        return Videos(changed, videos.value.categories)
+        return videos.value._replace(videos=changed)
 
     return videos.cache.stage("footage", label, {**settings, "side": side}, [videos, *inputs], build, read)

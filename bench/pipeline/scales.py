@@ -30,6 +30,7 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     detector: str | None = None  # that of every row, if not the scale's RetinaNet
     train_images: Count | None = None
     test_images: Count | None = None
+    overlap: Literal["refuse", "allow"] = "refuse"  # of test pictures that are training pictures too
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 
 

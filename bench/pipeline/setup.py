@@ -14,7 +14,7 @@ from adapters.errors import InputError, unknown
 from adapters.phases import Phase, ScaleName
 from adapters.tensors import check_device
 from bench import methods
-from bench.config import FILE, Config, read_config
+from bench.config import FILE, Config, Entries, read_config
 from bench.data.catalogue import DATA_SETS, folders_in
 from bench.files import StrPath
 from bench.pipeline.cache import Cache
@@ -25,13 +25,11 @@ from bench.pipeline.scales import SCALES, Scale, changed, named_values, read_ove
 class Setup:
     scale_name: ScaleName
     cache: Cache
-    data: Mapping[str, Path] = field(default_factory=dict)
-    formats: Mapping[str, str] = field(default_factory=dict)  # of the user's own sets among them
+    config: Config = field(default_factory=Config)
     folders: Mapping[str, Path] = field(default_factory=dict)  # all that the data folder holds
-    weights: Mapping[str, Path] = field(default_factory=dict)
+    given_weights: Mapping[str, Path] = field(default_factory=dict)  # by --weights
     overrides: Mapping[str, Any] = field(default_factory=dict)
     rows: Sequence[str] = ()  # only these, if any are named
-    slurm: Mapping[str, Any] = field(default_factory=dict)
     validation: bool = False  # score on a held-out part of the training data
     device: str | None = None
     seed: int = 0
@@ -45,8 +43,29 @@ class Setup:
         found: Found = self._found[name]
         return found
 
-    def sets_in(self, *formats: str) -> dict[str, Path]:
-        return {name: path for name, path in self.data.items() if self.formats.get(name) in formats}
+    @cached_property
+    def data(self) -> Mapping[str, Path]:
+        """The folder of each data set that this run may use."""
+        only = self.config.experiments[self.experiment].data if self.experiment else None
+        return _data_sets(self.folders, self.config, only)
+
+    @property
+    def formats(self) -> Mapping[str, str]:
+        """The format of each of the user's own sets."""
+        return Entries(self.config.sets, self.config.format_of)
+
+    @cached_property
+    def weights(self) -> Mapping[str, Path]:
+        """The file of each checkpoint from elsewhere."""
+        return _checkpoints(self.given_weights, self.config, self.scale_name)
+
+    @property
+    def slurm(self) -> Mapping[str, Any]:
+        return self.config.slurm
+
+    def sets_in(self, *formats: str) -> Mapping[str, Path]:
+        """Return the folders of the user's own sets that have one of these formats."""
+        return Entries((name for name in self.data if self.formats.get(name) in formats), self.data.__getitem__)
 
     def guests(self, role: str) -> list[methods.Guest]:
         """The methods from outside that --rows names."""
@@ -75,30 +94,47 @@ class Setup:
         return changed(phase, general | own)
 
 
-def _data_sets(folders: dict[str, Path], config: Config, only: Sequence[str] | None) -> dict[str, Path]:
-    places = config.data | {name: own.path for name, own in config.sets.items()}
-    listed = {name: Path(place).expanduser() for name, place in places.items() if only is None or name in only}
-    for name, path in listed.items():
+def _data_sets(folders: Mapping[str, Path], config: Config, only: Sequence[str] | None) -> Entries[Path]:
+    def folder(name: str) -> Path:
+        if name not in config.data and name not in config.sets:
+            return folders[name]
+        if name in config.sets and name in (*DATA_SETS, "scenes"):
+            raise InputError(f"{FILE}: [sets.{name}]: that name is taken. Choose another, or point at it under [data].")
+        path = Path(config.sets[name].path if name in config.sets else config.data[name]).expanduser()
         if not path.is_dir():
             raise InputError(f"{path}: no such folder (given for {name} in {FILE}).")
-    found = {name: path for name, path in folders.items() if name in DATA_SETS} | listed
-    for name in set(only or ()) - {*found, "scenes"}:
-        raise InputError(f"{FILE}: {unknown('data set', name, [*dict.fromkeys([*found, *places]), 'scenes'])}")
-    return {name: path for name, path in found.items() if only is None or name in only}
+        return path
+
+    # A misspelt name may be that of the very set which is looked for, and a stand-in would then serve unasked.
+    for name in config.data.keys() - DATA_SETS.keys() if only is None else ():
+        raise InputError(f"{FILE}: {unknown('data set', name, DATA_SETS)} Your own go under [sets.{name}].")
+    names = dict.fromkeys([*(name for name in folders if name in DATA_SETS), *config.data, *config.sets])
+    for name in set(only or ()) - {*names, "scenes"}:
+        raise InputError(f"{FILE}: {unknown('data set', name, [*names, 'scenes'])}")
+    return Entries((name for name in names if only is None or name in only), folder)
 
 
-def _checkpoints(assignments: Sequence[str], config: Config, scale: str) -> dict[str, Path]:
-    given, known = named_values(assignments, "--weights"), registry.checkpoint_names(scale)
-    for name in given.keys() - known:
+def _checkpoint_file(name: str, place: str) -> Path:
+    path = Path(place).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path}: no such file (given for {name}).")
+    return path
+
+
+def _given_checkpoints(assignments: Sequence[str], scale: str) -> dict[str, Path]:
+    given = named_values(assignments, "--weights")
+    for name in given.keys() - (known := registry.checkpoint_names(scale)):
         raise unknown(f"{scale}-scale checkpoint", name, known)
+    return {name: _checkpoint_file(name, place) for name, place in given.items()}
+
+
+def _checkpoints(given: Mapping[str, Path], config: Config, scale: str) -> Entries[Path]:
+    known = registry.checkpoint_names(scale)
     # One file serves every scale, so it may name what this one does not use.
-    for name in config.weights.keys() - {name for own in SCALES for name in registry.checkpoint_names(own)}:
+    for name in config.weights.keys() - {name for any_scale in SCALES for name in registry.checkpoint_names(any_scale)}:
         raise InputError(f"{FILE}: {unknown('checkpoint', name, known)}")
-    files = {name: Path(place).expanduser() for name, place in (config.weights | given).items() if name in known}
-    for name, path in files.items():
-        if not path.is_file():
-            raise InputError(f"{path}: no such file (given for {name}).")
-    return files
+    names = [name for name in (*config.weights, *given) if name in known]
+    return Entries(names, lambda name: given.get(name) or _checkpoint_file(name, config.weights[name]))
 
 
 def cache_folder(given: StrPath | None) -> Path:
@@ -133,14 +169,12 @@ def make_setup(
     return Setup(
         scale_name=scale,
         cache=Cache(cache_folder(cache)),
-        data=_data_sets(folders, config, config.experiments[experiment].data if experiment else None),
-        formats={name: own.format for name, own in config.sets.items()},
+        config=config,
         folders=folders,
         experiment=experiment,
-        weights=_checkpoints(weights, config, scale),
+        given_weights=_given_checkpoints(weights, scale),
         overrides=read_overrides(overrides),
         rows=[rows] if isinstance(rows, str) else rows,
-        slurm=config.slurm,
         validation=validation,
         device=device,
         seed=seed,

@@ -80,6 +80,7 @@ def predict(setup: Setup, job: Job) -> dict[str, Any]:
     photos, found = _detected(setup, job, model, categories)
     place_of, by_image = {category.id: place for place, category in enumerate(categories)}, defaultdict(list)
     for entry in sorted(found, key=lambda entry: -(entry.score or 0)):
+        entry.category_name = categories[place_of[entry.category_id]].name  # the user's labels may have other ids
         by_image[entry.image_id].append(entry)
     kept = [by_image[photo.id][: job.keep or 100] for photo in photos]
     shown = [[entry for entry in own if (entry.score or 0) >= job.least_score] for own in kept]

@@ -70,7 +70,8 @@ def _worth_drawing(tracks: Sequence[FoundTrack], least: float) -> list[FoundTrac
 
 def predict(setup: Setup, job: Job) -> dict[str, Any]:
     footage = job.footage
-    video = Labelled(footage, 1, next(footage.frames()).shape[:2], [])
+    video_name = footage.files[0].stem if footage.is_video else footage.files[0].parent.resolve().name
+    video = Labelled(replace(footage, name=video_name), 1, next(footage.frames()).shape[:2], [])
     checked_videos(setup.cache, footage.files[0].name, Videos([video], []))
     model, categories = _model(setup, job)
     names, test = {category.id: category.name for category in categories}, Videos([video], categories)
@@ -78,6 +79,10 @@ def predict(setup: Setup, job: Job) -> dict[str, Any]:
         draft.mkdir()
         vis.find_tracks(setup, model, test, model.test_side, job.keep or vis.TRACKS_KEPT, draft / "results.json")
         tracks = msgspec.json.decode((draft / "results.json").read_bytes(), type=list[FoundTrack])
+        for found in tracks:  # the user's labels may have other ids
+            found.video_name = video_name
+            found.category_name = names[found.category_id]
+        (draft / "results.json").write_bytes(msgspec.json.encode(tracks))
         shown = _worth_drawing(tracks, job.least_score)
         (draft / "video.json").write_bytes(test.truth_json({"format": 1, "model": job.name}))
         footage.write(

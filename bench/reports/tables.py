@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from bench.data.coverage import Coverage
 from bench.experiments.names import TITLES
 from bench.experiments.records import Record, record_path
 from bench.reports.grids import Cell, Grid, Value, decimals
@@ -52,9 +53,33 @@ def winner(records: Sequence[Record], metric: str) -> str | None:
     return best.name
 
 
+def _coverage(records: Sequence[Record]) -> list[Coverage]:
+    return next((record.coverage for record in records if record.coverage), [])
+
+
+def _coverage_notes(records: Sequence[Record]) -> list[str]:
+    if not (coverage := _coverage(records)):
+        return []
+    notes = [f"Scored on {'; '.join(map(str, coverage))}."]
+    if not all(part.is_whole for part in coverage):
+        notes[0] += " The rest is beyond the limits of the scale, which --set can lift."
+    gaps = [
+        f"{record.name} {count:g}" + (f" ({column})" if len(record.without_prediction) > 1 else "")
+        for record in records
+        for column, count in record.without_prediction.items()
+        if count
+    ]
+    units = coverage[0].unit if len(coverage) == 1 else "units"
+    if gaps:
+        notes.append(f"Test {units} with no prediction: {', '.join(gaps)}.")
+    elif any(record.without_prediction for record in records):
+        notes.append(f"Every row has predictions for all of those {units}.")
+    return notes
+
+
 def _notes(records: Sequence[Record], winners: dict[str, str | None]) -> list[str]:
     first, seeds = records[0], len(records[0].seeds)
-    notes = [first.protocol]
+    notes = [first.protocol, *_coverage_notes(records)]
     if first.scale == "smoke":
         notes.append("Smoke scale: these scores show wiring, not merit.")
     if first.overrides:
@@ -98,6 +123,8 @@ def measured_grid(records: Sequence[Record]) -> Grid:
 
     seeds = f"seed {first.seeds[0]}" if len(first.seeds) == 1 else f"seeds {first.seeds[0]} to {first.seeds[-1]}"
     title = f"{first.table} measured on {first.data}, {first.scale} scale, {seeds}"
+    if coverage := _coverage(records):  # in the title too, since CSV has no notes
+        title += f", {coverage[0].used:,} of {coverage[0].of:,} {coverage[0].unit}"
     return Grid(title, ["row", "kind", *first.columns], [row(record) for record in records], _notes(records, winners))
 
 
@@ -118,7 +145,8 @@ def reported_grids(table: str) -> list[Grid]:
 
 def as_json(records: Sequence[Record]) -> dict[str, Any]:
     first = records[0]
-    keys = ("name", "metrics", "intervals", "seed_spread", "kind", "unavailable", "seconds")
+    keys = ("name", "metrics", "intervals", "seed_spread", "kind", "unavailable", "without_prediction", "seconds")
+    coverage = msgspec.to_builtins(_coverage(records))
     return {
         "table": first.table,
         "title": TITLES[first.table],
@@ -127,6 +155,7 @@ def as_json(records: Sequence[Record]) -> dict[str, Any]:
         "protocol": first.protocol,
         "seeds": first.seeds,
         "overrides": first.overrides,
+        "coverage": coverage[0] | {"test_sets": coverage} if coverage else None,
         "rows": [
             {key: getattr(record, key) for key in keys} | {"record": f"results/{record_path(record).as_posix()}"}
             for record in records

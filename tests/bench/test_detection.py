@@ -36,7 +36,7 @@ def boxed_set(file, folder, names, size=(256, 384), **fields):
     """A white rectangle in each image, with its box. Ids start at 0, as NOD's do."""
     images, annotations = [], []
     for number, name in enumerate(names):
-        pixels, (left, top) = picture(name, size=size) // 8, (40 + 20 * number, 30)
+        pixels, (left, top) = picture(folder.name, name, size=size) // 8, (40 + 20 * number, 30)
         pixels[top : top + 120, left : left + 160] = 255
         save(folder / name, pixels)
         images.append({"id": number, "file_name": name, "height": size[0], "width": size[1]})

@@ -236,8 +236,8 @@ def test_an_experiment_of_the_users_own(cli):
         ('[experiments.mine]\ntables = ["tabel5"]', "Did you mean 'table5'"),
         ('[experiments.mine]\ntables = ["table5"]\nset = { step = 1 }', "Did you mean 'steps'"),
         ('[experiments.mine]\ntables = ["table5"]\ndata = ["scene"]', "Did you mean 'scenes'"),
-        ('[adapters.x]\ncommand = ["a"]', "`role` is needed"),
-        ('[sets.x]\nformat = "voc"\npath = "."', "'voc'"),
+        ('[experiments.mine]\ntables = ["nod"]\nrows = ["x"]\n[adapters.x]\ncommand = ["a"]', "`role` is needed"),
+        ('[experiments.mine]\ntables = ["nod"]\n[sets.x]\nformat = "voc"\npath = "."', "'voc'"),
         ("format = 2", "newer darkbench"),
     ],
 )

@@ -82,6 +82,33 @@ def coco(root):
     )
 
 
+def davis(root, train, val):
+    for split, names in (("train", train), ("val", val)):
+        for name in names:
+            for frame in range(2):
+                save(root / f"JPEGImages/480p/{name}/{frame}.jpg", picture(name))
+                save(root / f"Annotations/480p/{name}/{frame}.png", box_mask(frame))
+        (root / "ImageSets/2017").mkdir(parents=True, exist_ok=True)
+        (root / f"ImageSets/2017/{split}.txt").write_text("\n".join(names))
+
+
+def own_pairs(root, train, test):
+    for split, count in (("train", train), ("test", test)):
+        for number in range(count):
+            save(root / f"{split}/bright/{split}{number}.png", picture(split, number))
+            save(root / f"{split}/dark/{split}{number}.png", picture(split, number) // 8)
+
+
+def lamps(root, count, categories=({"id": 1, "name": "lamp"},)):
+    """A test set in COCO's format with one white box in each image, of the last category."""
+    images = [{"id": k, "file_name": f"{k}.jpg", "height": SIZE[0], "width": SIZE[1]} for k in range(count)]
+    for image in images:
+        pixels = np.where(box_mask(0)[..., None], 255, picture("lamps", image["id"]) // 4)
+        save(root / "images" / image["file_name"], pixels.astype(np.uint8))
+    boxes = [{"image_id": k, "category_id": categories[-1]["id"], "bbox": [8, 10, 28, 20]} for k in range(count)]
+    return dump(root / "test.json", {"images": images, "annotations": boxes, "categories": list(categories)})
+
+
 def pairs(home, names, frames=1, dark="input", suffix=".npy"):
     for name in names:
         for frame in range(frames):

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -77,6 +78,42 @@ def test_davis_with_several_objects(tmp_path, listing):
     (home / "ImageSets/2017/val.txt").write_text(listing)
     (video,) = davis.read_split(tmp_path, "val").videos
     assert [masks.decode(track.segmentations[0], SIZE).sum() for track in video.tracks] == [4 * 64, 20 * 28]
+
+
+@pytest.mark.parametrize(
+    "paint",
+    [
+        [0, 1, 2, 0],
+        [0, 1, 2, 255],
+        [0, 128, 255, 0],
+        [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 0)],
+        [(0, 0, 0), (128, 0, 0), (0, 128, 0), (224, 224, 192)],
+        [(0, 0, 0), (0, 0, 9), (0, 0, 200), (255, 255, 255)],
+        [(0, 0, 0), (1, 1, 1), (2, 2, 2), (255, 255, 255)],
+    ],
+)
+def test_davis_masks_give_their_objects_however_the_ids_are_stored(tmp_path, paint):
+    trees.davis(tmp_path, train=["a"], val=["b"])
+    ids = box_mask(0)
+    ids[35:45, 40:60] = 2
+    ids[9, 8:36] = 3  # a void line
+    for frame, shown in enumerate((ids, np.where(ids == 3, ids, 0))):
+        save(tmp_path / f"Annotations/480p/b/{frame}.png", np.array(paint, np.uint8)[shown])
+    (video,) = davis.read_split(tmp_path, "val").videos
+    areas = [[masks.decode(mask, SIZE).sum() for mask in track.segmentations] for track in video.tracks]
+    assert sorted(areas) == [[200, 0], [560, 0]]
+
+
+def test_davis_masks_with_soft_edges(tmp_path):
+    trees.davis(tmp_path, train=["a"], val=["b"])
+    for frame in range(2):
+        save(tmp_path / f"Annotations/480p/b/{frame}.png", cv2.GaussianBlur(255 * box_mask(0), (3, 3), 0))
+    (track,) = davis.read_split(tmp_path, "val").videos[0].tracks
+    assert (masks.decode(track.segmentations[0], SIZE) == box_mask(0)).all()
+    coloured = box_mask(0)[..., None] * np.array([255, 0, 0], np.uint8)
+    save(tmp_path / "Annotations/480p/b/1.png", cv2.GaussianBlur(coloured, (5, 5), 0))
+    with pytest.raises(InputError, match="only along edges"):
+        davis.read_split(tmp_path, "val")
 
 
 def test_the_real_samples(shared):

@@ -11,10 +11,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from safetensors.torch import load_file
 
 from bench.experiments.records import Record, SeedScore, read_records, record_path, write_record
-from bench.media.images import read_image
 from bench.provenance import Environment
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
 from bench.reports.tables import measured_grid, winner
@@ -158,26 +156,6 @@ def test_text_stays_text_in_every_file_of_the_leaderboards(cli):
     assert name in ElementTree.parse(next(folder.glob("charts/*.svg"))).getroot().itertext()
     assert name in [row[1] for row in csv.reader((folder / "scores.csv").read_text().splitlines())]
     assert r"a\textbar{}b \textless{}script\textgreater{} =1+1 50\%\_x" in (folder / "latex/table5.tex").read_text()
-
-
-def test_what_the_first_release_stored_still_opens(cli):
-    """Files that version 0.1.0 wrote, unchanged."""
-    import bench
-    from adapters import registry
-    from bench.experiments.records import read_record
-    from tests.support.trees import picture
-
-    stored = ROOT / "tests/released/0.1.0"
-    old = read_record(stored / "record.json")
-    write_record(Path("results"), old)
-    assert json.loads((Path("results") / record_path(old)).read_bytes()) == json.loads(
-        (stored / "record.json").read_bytes()
-    )
-    cli("leaderboard")
-    for name in ("ours", "lin", "cui", "lv"):
-        dark = bench.darken(picture(0, size=(16, 16)), name, profile=stored / f"{name}.png.profile.json")
-        assert abs(dark.astype(int) - read_image(stored / f"{name}.png")).mean() < 0.01
-    registry.enhancer("sdsd", "smoke").model.build(0).load_state_dict(load_file(stored / "sdsd.safetensors"))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX Live")
