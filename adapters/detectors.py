@@ -139,6 +139,13 @@ class Nod(Struct, frozen=True):
         return self.detector.pretrained
 
     @property
+    def needs(self) -> list[str]:
+        """The weights that it downloads."""
+        if isinstance(self.detector, RetinaNet) and self.detector.coco:
+            return [weights.COCO_RETINANET]
+        return [self.pretrained] if self.pretrained and not Path(self.pretrained).is_dir() else []
+
+    @property
     def as_written(self) -> bool:
         return isinstance(self.detector, Hub)  # these place boxes in their own layers, which half precision cannot
 

@@ -65,6 +65,16 @@ class Entries[Value](Mapping[str, Value]):
     def __len__(self) -> int:
         return len(self._names)
 
+    def described(self, describe: Callable[[Value], str]) -> dict[str, str]:
+        """Return each entry's description, or what is wrong with it."""
+        descriptions = {}
+        for name in self:
+            try:
+                descriptions[name] = describe(self[name])
+            except InputError as error:
+                descriptions[name] = f"unusable: {error}"
+        return descriptions
+
 
 class Config(Struct):
     """The sections of bench.toml, with their entries as they were typed."""

@@ -133,15 +133,14 @@ def list_names(*, json: Json = False) -> None:
     models |= registry.DETECTORS | {f"{registry.HUB_PREFIX}OWNER/NAME": "any detection model of transformers"}
     config = read_config()
     listing = {
-        "experiments": EXPERIMENTS
-        | {name: f"yours: {' '.join(own.tables)}" for name, own in config.experiments.items()},
+        "experiments": EXPERIMENTS | config.experiments.described(lambda entry: f"yours: {' '.join(entry.tables)}"),
         "synthesizers": {name: entry.summary for name, entry in registry.SYNTHESIZERS.items()},
         "models": models,
         "data_sets": {"scenes": "the embedded data, generated on first use"}
         | {name: own.holds for name, own in DATA_SETS.items()}
-        | {name: f"yours: {own.format}" for name, own in config.sets.items()},
+        | config.sets.described(lambda entry: f"yours: {entry.format}"),
         "plug_ins": installed()
-        | {name: own.use or own.predictions or " ".join(own.command or ()) for name, own in config.adapters.items()},
+        | config.adapters.described(lambda entry: entry.use or entry.predictions or " ".join(entry.command or ())),
     }
     if json:
         print_json(listing)

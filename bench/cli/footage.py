@@ -154,10 +154,12 @@ def predict(
         min_score: What scores less is in the results, but is not drawn.
         seed: The seed of the training.
     """
+    from bench.experiments.device_notice import announce_device
     from bench.pipeline.setup import make_setup
     from bench.predict import job
 
     setup = make_setup(seed=seed, **training.options())
+    announce_device(setup.device)
     done = job.predict(
         setup, model, input, output, synthesizer=synth, keep=keep, least_score=min_score, classes=classes
     )

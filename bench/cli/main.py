@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from adapters.errors import InputError, as_out_of_memory
 from bench.cli import data, experiments, footage, score, text, upkeep
+from bench.cli.options import with_repeated_options
 
 
 def _version() -> str:
@@ -59,8 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # PyTorch's threads otherwise spin for so long that two runs on the same cores slow each other tenfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     text.tolerate_any_character()
+    words = with_repeated_options(sys.argv[1:] if arguments is None else arguments)
     try:
-        status: int | None = app(arguments, exit_on_error=False, print_error=False)
+        status: int | None = app(words, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -52,7 +52,9 @@ def _pair(name: str, dark: Path, bright: Path | None, size: Size | None = None) 
         raise InputError(
             f"{dark}: it has {len(low)} frames and its bright side {len(high)}; they must be equal and not 0."
         )
-    return Pair(Footage(name, tuple(low), size, antialias=False), Footage(name, tuple(high), size, antialias=False))
+    return Pair(
+        Footage(name, tuple(low), size, resizing="bilinear"), Footage(name, tuple(high), size, resizing="bilinear")
+    )
 
 
 def _sequences(home: Path, size: Size | None = None) -> dict[str, Pair]:

@@ -62,7 +62,7 @@ class Request:
     def parts(self) -> list[Request]:
         """Each of the user's own experiments has settings of its own, which the command line's add to."""
         own = read_config().experiments
-        if taken := [name for name in own if name.lower() in map(str.lower, _TABLES)]:
+        if taken := [name for name in self.experiments if name in own and name.lower() in map(str.lower, _TABLES)]:
             raise InputError(f"{FILE}: [experiments.{taken[0]}]: that name is taken. Choose another.")
         rest = [name for name in self.experiments if name not in own]
         parts = [replace(self, experiments=rest)] if rest or not self.experiments else []

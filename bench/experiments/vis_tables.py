@@ -55,7 +55,9 @@ def _clean_row(setup: Setup, parts: Sequence[Cells]) -> Row:
 
 def _on_frozen_dark(setup: Setup, model: Trained[Any], columns: Sequence[str]) -> list[Cells]:
     data = vis_data(setup)
-    test = darkened.frozen_dark(setup, data.test, model.test_side or setup.scale.test_side)
+    test = darkened.frozen_dark(
+        setup, data.test, model.test_side or setup.scale.test_side, resizing=vis.resizing_for(model)
+    )
     if not data.labelled:
         return [no_cells(columns, _UNLABELLED)._replace(submission=vis.predictions(setup, model, test))]
     on_dark = cells(vis.vis_scores(setup, model, test), columns)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
+from typing import Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -12,9 +13,12 @@ from cachetools import LRUCache, cached
 from adapters.errors import InputError
 from adapters.protocols import Clip, Frame
 from bench.media import headers, images, stacks, video
+from bench.media.bilinear import resize_bilinear
 from bench.media.images import Size, images_in, read_image, resize, write_image
 from bench.progress import say, track
 from bench.threads import in_parallel
+
+Resizing = Literal["area", "bilinear", "antialiased bilinear"]
 
 MAX_WHOLE_BYTES = 4 << 30
 _LOSSLESS_NOTICE = (
@@ -32,7 +36,7 @@ class Footage:
     name: str
     files: tuple[Path, ...]  # images in order, or one video, TIFF stack or animation
     size: Size | None = None  # resize to this when reading
-    antialias: bool = True
+    resizing: Resizing = "area"
     annotated: Size | None = None  # a photograph's full size, which lets it be decoded at a reduced one
     upright: bool = True  # False reads an image's pixels as stored, whatever its EXIF orientation
     white_level: int | None = None  # the value of white in 16-bit images, by default 65535
@@ -73,7 +77,7 @@ class Footage:
         return self._sized(frame)
 
     def _cache_key(self, path: Path) -> Hashable:
-        return path, path.stat().st_ctime_ns, self.size, self.antialias, self.annotated, self.upright, self.white_level
+        return path, path.stat().st_ctime_ns, self.size, self.resizing, self.annotated, self.upright, self.white_level
 
     @cached(_decoded, _cache_key, Lock())
     def _kept_image(self, path: Path) -> Frame:
@@ -245,7 +249,11 @@ class Footage:
         return self if self.is_video else replace(self, files=self.files[:count])
 
     def _sized(self, frame: Frame) -> Frame:
-        return frame if self.size is None else resize(frame, self.size, antialias=self.antialias)
+        if self.size is None:
+            return frame
+        if self.resizing == "antialiased bilinear":
+            return resize_bilinear(frame, self.size)
+        return resize(frame, self.size, antialias=self.resizing == "area")
 
 
 @cache

@@ -149,10 +149,10 @@ def rgb_of(image: Image.Image) -> np.ndarray:
 def _should_turn(path: Path, page: headers.Page, annotated: Size | None, upright: bool) -> bool:
     """Tell whether to apply the EXIF orientation, and check the size that results against the annotation."""
     turned = page.size[::-1] if upright and page.orientation >= 5 else page.size
+    if annotated == page.size:  # where both fit, labels are taken to lie on the pixels as stored, as COCO's do
+        return False
     if annotated is None or annotated == turned:
         return upright
-    if annotated == page.size:
-        return False
     raise InputError(f"{path}: it is {turned[1]}x{turned[0]}, but its annotation says {annotated[1]}x{annotated[0]}.")
 
 

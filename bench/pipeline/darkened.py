@@ -10,7 +10,7 @@ import numpy as np
 from adapters.protocols import Bank, Clip, Frame, Profile, Synthesizer
 from bench import methods
 from bench.data.types import Videos
-from bench.media.footage import Footage
+from bench.media.footage import Footage, Resizing
 from bench.pipeline.cache import Stage
 from bench.pipeline.dark_data import DarkFootage, PairData, pooled_dark, side_of
 from bench.pipeline.labelled_data import footage_of, refilmed, vis_data
@@ -85,7 +85,12 @@ def pair_darkening(setup: Setup, data: PairData, name: str) -> Darkening:
 
 
 def frozen_dark(
-    setup: Setup, videos: Stage[Videos], side: int, name: str = "ours", dark: DarkFootage | None = None
+    setup: Setup,
+    videos: Stage[Videos],
+    side: int,
+    name: str = "ours",
+    dark: DarkFootage | None = None,
+    resizing: Resizing = "area",
 ) -> Stage[Videos]:
     """The test videos darkened once. Neither the profiles nor the noise follow the run's seed."""
     own = video_darkening(replace(setup, seed=0), name, dark or pooled_dark(setup))
@@ -96,6 +101,7 @@ def frozen_dark(
         own.settings,
         [own.bank],
         lambda footage: own.stream(footage, rng_for("frozen test set", footage.name)),
+        resizing,
     )
 
 

@@ -150,6 +150,13 @@ def guest_detector(setup: Setup, guest: methods.Guest, data: BoxData) -> Trained
     return _train(setup, guest.name, guest.recipe(_recipe(setup, data, name=_retinanet(setup)), data.names), data)
 
 
+def at_test_side(model: Trained[Any], frame: Frame) -> Frame:
+    """Resize a frame for the model. A given checkpoint gets torchvision's resizing, which has no antialiasing."""
+    if not model.test_side:
+        return frame
+    return resize(frame, with_short_side(frame.shape[:2], model.test_side), antialias=not model.has_authors_weights)
+
+
 def find_boxes(
     setup: Setup, model: Trained[Any], test: Photos, file: Path, darkening: Darkening | None = None
 ) -> Notes:
@@ -158,10 +165,12 @@ def find_boxes(
         return exchange.boxes(model.model, test, file)
 
     def read(photo: Photo) -> Frame:
-        if darkening is None:
+        if darkening is None and not model.has_authors_weights:
             return next(photo.footage(model.test_side).frames())
-        dark = darkening.apply(next(photo.footage().frames())[None], rng_for("frozen test set", photo.name))[0]
-        return resize(dark, with_short_side(photo.size, model.test_side)) if model.test_side else dark
+        frame = next(photo.footage().frames())
+        if darkening is not None:
+            frame = darkening.apply(frame[None], rng_for("frozen test set", photo.name))[0]
+        return at_test_side(model, frame)
 
     own, entries = processes.share(test.photos), list[FoundBox]()
     with model.running(setup) as (module, conditions):
@@ -177,7 +186,7 @@ def detections(
     setup: Setup, model: Trained[Any], test: Stage[Photos], darkening: Darkening | None = None
 ) -> Stage[Path]:
     settings = {
-        "boxes": 1,
+        "boxes": 2,
         "side": model.test_side,
         "darkening": darkening and darkening.settings,
         **model.settings(setup),
@@ -190,6 +199,7 @@ def detections(
         lambda folder: find_boxes(setup, model, test.value, folder / "results.json", darkening),
         lambda folder: folder / "results.json",
         together=True,
+        needs=model.needs,
     )
 
 
@@ -198,4 +208,4 @@ def detection_scores(setup: Setup, results: Stage[Path], test: Stage[Photos]) ->
         with truth_file(test.value) as truth:
             return box_scores(truth, results.value)
 
-    return scores_stage(setup, results.label, {"COCO AP": 1}, [results, test], measure)
+    return scores_stage(setup, results.label, {"COCO AP": 2}, [results, test], measure)

@@ -111,6 +111,6 @@ def enhancement_scores(
     def measure() -> Scores:
         return scene_scores(list(zip(truth.value, outputs.value, strict=True)), metrics, matching, device=setup.device)
 
-    settings = {"version": 1, "metrics": metrics, "matching": matching}
+    settings = {"version": 2, "metrics": metrics, "matching": matching}
     needs = [VGG16] if "LPIPS" in metrics else []
     return scores_stage(setup, f"{', '.join(metrics)} of {outputs.label}", settings, [outputs, truth], measure, needs)

@@ -14,7 +14,7 @@ from bench.data.layout import NoImages
 from bench.data.selection import held_out, spread
 from bench.data.types import Labelled, Splits, Videos
 from bench.files import blaming, some
-from bench.media.footage import Footage, save_frames, saved_frames
+from bench.media.footage import Footage, Resizing, save_frames, saved_frames
 from bench.media.images import with_short_side
 from bench.pipeline.cache import Stage
 from bench.pipeline.checks import absent, checked_videos
@@ -135,8 +135,8 @@ def class_names(videos: Stage[Videos]) -> tuple[str, ...]:
     return () if videos.kind == "missing" else tuple(own.name or str(own.id) for own in videos.value.categories)
 
 
-def at_side(video: Labelled, side: int) -> Footage:
-    return replace(video.footage, size=with_short_side(video.size, side))
+def at_side(video: Labelled, side: int, resizing: Resizing = "area") -> Footage:
+    return replace(video.footage, size=with_short_side(video.size, side), resizing=resizing)
 
 
 def refilmed(
@@ -146,12 +146,13 @@ def refilmed(
     settings: Mapping[str, Any],
     inputs: Sequence[Stage[Any] | None],
     film: Callable[[Footage], Iterable[Frame]],
+    resizing: Resizing = "area",
 ) -> Stage[Videos]:
     """The videos at the models' size, passed through `film` once and stored without loss."""
 
     def build(folder: Path) -> None:
         jobs = list(enumerate(videos.value.videos))
-        done = in_parallel(lambda job: save_frames(folder / str(job[0]), film(at_side(job[1], side))), jobs)
+        done = in_parallel(lambda job: save_frames(folder / str(job[0]), film(at_side(job[1], side, resizing))), jobs)
         for _ in track(done, label, len(jobs)):
             pass
 
@@ -162,4 +163,5 @@ def refilmed(
         ]
         return videos.value._replace(videos=changed)
 
-    return videos.cache.stage("footage", label, {**settings, "side": side}, [videos, *inputs], build, read)
+    sizing = {"side": side} if resizing == "area" else {"side": side, "resizing": resizing}
+    return videos.cache.stage("footage", label, {**settings, **sizing}, [videos, *inputs], build, read)

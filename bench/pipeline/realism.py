@@ -10,7 +10,7 @@ import numpy as np
 
 from adapters.fingerprints import file_digest
 from adapters.protocols import Frame
-from adapters.weights import DINOV2_SMALL, WeightsUnavailable
+from adapters.weights import DINOV2_SMALL, FID_INCEPTION, WeightsUnavailable
 from bench.media.footage import Footage
 from bench.media.images import resize
 from bench.pipeline.cache import Stage
@@ -63,7 +63,7 @@ def realism_scores(
         "weights": fid_weights and file_digest(fid_weights),
     }
     label = f"{', '.join(metrics)} of {darkening.name if darkening else source.label} against {real.label}"
-    needs = {"inception": ["pytorch-fid's Inception"], "dinov2": [DINOV2_SMALL]}.get(network, [])
+    needs = {"inception": [] if fid_weights else [FID_INCEPTION], "dinov2": [DINOV2_SMALL]}.get(network, [])
     return scores_stage(setup, label, settings, [real, source, darkening.bank if darkening else None], measure, needs)
 
 

@@ -61,6 +61,13 @@ class Trained[Used: Predictor]:
         """Whether it, or a part of it, is a given checkpoint, which must run as its authors ran it."""
         return self.imported or any(part.has_authors_weights for part in self.parts.values())
 
+    @property
+    def needs(self) -> Sequence[str]:
+        """The pretrained weights that it downloads when it is run."""
+        if self.parts:
+            return [name for part in self.parts.values() for name in part.needs]
+        return () if self.weights else _downloads(self.model)
+
     def settings(self, setup: Setup) -> dict[str, Any]:
         """With `stages`, all that its predictions depend on."""
         precision = "float32" if self.has_authors_weights else setup.scale.precision
@@ -84,6 +91,12 @@ class Trained[Used: Predictor]:
         precision = "float32" if self.has_authors_weights else _precision(setup, self.model)
         with torch.no_grad(), devices.autocast(device, precision):
             yield devices.place(module, device, self.model).eval(), devices.conditions(device, precision)
+
+
+def _downloads(adapter: object) -> Sequence[str]:
+    """Return the pretrained weights that an adapter starts from."""
+    pretrained = getattr(adapter, "pretrained", None)
+    return getattr(adapter, "needs", [pretrained] if pretrained else [])
 
 
 def _precision(setup: Setup, adapter: object) -> str:
@@ -206,7 +219,7 @@ def _phase_stage(
         "precision": setup.scale.precision,
     }
     label = f"{name if phase.dark else name.removesuffix('+elvis')}, {phase.name} on {feed.label}"
-    needs = [model.pretrained] if start is None and model.pretrained else []
+    needs = _downloads(model) if start is None else []
     return setup.cache.stage(
         "train",
         label,

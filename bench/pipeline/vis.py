@@ -16,9 +16,9 @@ from adapters.phases import Phase
 from adapters.protocols import Frame, FramesFrom, Track, VisModel, VisSample
 from bench import methods, processes
 from bench.data import coco, masks
-from bench.data.types import Labelled, Pair, Videos
-from bench.media.bilinear import resize_bilinear
-from bench.media.images import Size, with_short_side
+from bench.data.types import Pair, Videos
+from bench.media.footage import Resizing
+from bench.media.images import Size
 from bench.pipeline import clips, darkened, enhance, exchange
 from bench.pipeline.cache import Notes, Stage
 from bench.pipeline.dark_data import DarkFootage
@@ -140,7 +140,7 @@ def find_tracks(setup: Setup, model: Trained[Any], test: Videos, side: int | Non
     ids, own, parts = [category.id for category in test.categories], processes.share(list(enumerate(test.videos))), []
     with model.running(setup) as (module, conditions):
         for index, video in track(own, "predicting", len(own)) if len(own) > 1 else own:
-            frames = partial(_test_frames, video, side, model.has_authors_weights)
+            frames: FramesFrom = (at_side(video, side, resizing_for(model)) if side else video.footage).frames
             if len(own) == 1:
                 frames = partial(_with_progress, frames, video.footage.length)
             tracks = model.model.predict(module, frames, video.size, keep)
@@ -151,14 +151,9 @@ def find_tracks(setup: Setup, model: Trained[Any], test: Videos, side: int | Non
     return conditions | {"videos": len(everyone)}
 
 
-def _test_frames(video: Labelled, side: int | None, as_authors: bool, start: int) -> Iterator[Frame]:
-    """Stream a video at the model's size: resized by area as in our training, or bilinearly as in the authors'."""
-    if not side:
-        return video.footage.frames(start)
-    if not as_authors:
-        return at_side(video, side).frames(start)
-    size = with_short_side(video.size, side)
-    return (resize_bilinear(frame, size) for frame in video.footage.frames(start))
+def resizing_for(model: Trained[Any]) -> Resizing:
+    """Return how the model's frames are resized: as in our training, or for a given checkpoint as in its authors'."""
+    return "antialiased bilinear" if model.has_authors_weights else "area"
 
 
 def _with_progress(frames: FramesFrom, length: int, start: int) -> Iterator[Frame]:
@@ -167,16 +162,15 @@ def _with_progress(frames: FramesFrom, length: int, start: int) -> Iterator[Fram
 
 def predictions(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int = TRACKS_KEPT) -> Stage[Path]:
     side = model.test_side or setup.scale.test_side
-    resizing = {"resizing": "antialiased bilinear"} if model.has_authors_weights else {}
     return setup.cache.stage(
         "predict",
         f"{model.name} on {test.label}",
-        {"version": 1, "side": side, "keep": keep, **resizing, **model.settings(setup)},
+        {"version": 1, "side": side, "keep": keep, "resizing": resizing_for(model), **model.settings(setup)},
         [*model.stages, test],
         lambda folder: find_tracks(setup, model, test.value, side, keep, folder / "results.json"),
         lambda folder: folder / "results.json",
         together=True,
-        needs=getattr(model.model, "needs", ()),
+        needs=model.needs,
     )
 
 
@@ -187,4 +181,4 @@ def vis_scores(setup: Setup, model: Trained[Any], test: Stage[Videos], keep: int
         with truth_file(test.value) as truth:
             return track_scores(truth, results.value)
 
-    return scores_stage(setup, results.label, {"YouTube-VIS AP": 1}, [results, test], measure)
+    return scores_stage(setup, results.label, {"YouTube-VIS AP": 2}, [results, test], measure)

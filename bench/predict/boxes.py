@@ -14,7 +14,6 @@ from adapters.protocols import Frame
 from bench import methods
 from bench.data.photos import Photo, Photos, result_entries
 from bench.files import whole
-from bench.media.images import resize, with_short_side
 from bench.pipeline import detect, exchange
 from bench.pipeline.box_data import box_data
 from bench.pipeline.checks import checked_footage
@@ -67,7 +66,7 @@ def _detected(
     with model.running(setup) as (module, _):
         for index, frame in enumerate(track(footage.frames(), "detecting", footage.length)):
             photos.append(_photo(job, index, frame))
-            seen = resize(frame, with_short_side(frame.shape[:2], model.test_side)) if model.test_side else frame
+            seen = detect.at_test_side(model, frame)
             found += result_entries(photos[-1], categories, model.model.detect(module, seen), seen.shape[:2])
     return photos, found
 

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-import yaml  # type: ignore[import-untyped, unused-ignore]
+import yaml
 
 from adapters.errors import InputError
 

@@ -242,7 +242,9 @@ def test_nod_at_paper_scale_from_a_coco_checkpoint(cli, nod):
             Path(f"data/coco/annotations/instances_{split}2017.json"), Path(f"data/coco/{split}2017"), [f"{split}.jpg"]
         )
     options = *ONE_STEP, *SMALL_IMAGES, "--set", "unet.crop=32", "--weights", "retinanet-r50=coco.pth", "--json"
-    (table,) = cli("run", "nod", "--rows", "everything", "--scale", "paper", "--data", "data", *options).json
+    (table,) = cli(
+        "run", "nod", "--rows", "everything", "--scale", "paper", "--device", "cpu", "--data", "data", *options
+    ).json
     steps = json.loads(Path(table["rows"][0]["record"]).read_text())["stages"]
     unet, detector = (step for step in steps if step["kind"] == "train")
     assert (table["data"], unet["label"]) == ("nod-sony", "unet, unet on coco/train")
@@ -257,3 +259,19 @@ def test_detr_is_fine_tuned_as_the_detector_of_every_row(cli, nod):
     (notes,) = (step["notes"] for step in steps if step["kind"] == "train")
     assert (notes["start"], notes["precision"]) == ("facebook/detr-resnet-50", "float32")
     assert notes["final_losses"]["detection"] > 0 and rows(table)["unet-scratch"]["AP"] is not None
+
+
+def test_the_detectors_weights_are_among_what_a_run_needs(cli, nod):
+    def needs(*options):
+        planned = cli("run", "nod", "--data", "data", *options, "--dry-run", "--json").json
+        return {name for stage in planned for name in stage["needs"]}
+
+    assert needs("--rows", "detr", *SMOKE) == {"facebook/detr-resnet-50"}
+    assert "torchvision's COCO RetinaNet" in needs("--rows", "fine-tuned", "--scale", "paper")
+
+
+def test_labels_lie_on_the_stored_pixels_where_a_rotation_keeps_the_size():
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(picture(0)).save("upside-down.png", exif=exif)
+    assert (read_image(Path("upside-down.png"), (48, 64)) == picture(0)).all()

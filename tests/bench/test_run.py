@@ -210,6 +210,8 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
         "ours",
         "--scale",
         "paper",
+        "--device",
+        "cpu",
         "--data",
         "data",
         "--json",
