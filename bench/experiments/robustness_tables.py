@@ -66,7 +66,7 @@ def darkness(setup: Setup) -> list[Table]:
             f"but for the {axis}, which is {unit}. kept is the percentage of the row's own clean AP, and AP_mean the "
             f"mean over the levels. Dark training used profiles from {dark.name}."
         )
-        sources = [data.train, dark.footage, *tests.values()]
+        sources: list[Stage[Any]] = [data.train, dark.footage, *tests.values()]
         tables.append(Table("darkness", f"{data.name}-{axis}", about, columns, sources, rows, [data.coverage]))
     return tables
 

@@ -1,6 +1,6 @@
 """The tables about realism and the estimators, and the comparison of synthesizers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -175,6 +175,6 @@ def compare(setup: Setup, names: Sequence[str]) -> list[Table]:
         columns = [*_REALISM, "AP", "AP50", "AP_det", *FIDELITY, "frames_per_s"]
         shared = [data.train, data.test, like.real, boxes.test, *vis_tables.real_dark_sources(setup, test)]
         of_realism = partial(_realism_coverage, setup, like.dark.name, like.real, like.clean)
-        coverage = [data.coverage, test.coverage, boxes.coverage, of_realism]
+        coverage: list[Callable[[], Coverage]] = [data.coverage, test.coverage, boxes.coverage, of_realism]
         tables.append(Table("compare", data.name, about, columns, shared, rows, coverage, like.figures(setup, names)))
     return tables
