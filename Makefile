@@ -53,5 +53,5 @@ benchmarks: install
 banks: install
 	for name in ours lin matched; do \
 		$(BIN)/bench profile "$(DATA)/lol/our485/low" "$(DATA)/dark" --synth $$name --data "$(DATA)" \
-			--output adapters/banks/$$name.new && mv adapters/banks/$$name.new adapters/banks/$$name.json || exit 1; \
+			--output adapters/darkbench_adapters/banks/$$name.new && mv adapters/darkbench_adapters/banks/$$name.new adapters/darkbench_adapters/banks/$$name.json || exit 1; \
 	done

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adapters.errors import InputError
-    from bench.darkening import darken
     from bench.experiments.api import compare, run
     from bench.scoring.enhancement import score_enhance
     from bench.scoring.objects import score_det, score_vis
     from bench.scoring.realism import score_realism
-    from bench.transform import Darken
+    from bench.synthesis.arrays import darken
+    from bench.synthesis.transform import Darken
+    from darkbench_adapters.errors import InputError
 
 __all__ = [
     "Darken",
@@ -28,10 +28,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Darken": "bench.transform",
-    "InputError": "adapters.errors",
+    "Darken": "bench.synthesis.transform",
+    "InputError": "darkbench_adapters.errors",
     "compare": "bench.experiments.api",
-    "darken": "bench.darkening",
+    "darken": "bench.synthesis.arrays",
     "run": "bench.experiments.api",
     "score_det": "bench.scoring.objects",
     "score_enhance": "bench.scoring.enhancement",

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from adapters.weights import WeightsUnavailable
 from bench.cli.main import main
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 from tests.support import SHARED
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -29,7 +29,7 @@ def isolated(tmp_path, cache, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE", str(cache))
     monkeypatch.delenv("BENCH_DATA", raising=False)
-    monkeypatch.setattr("adapters.weights.download", no_download)
+    monkeypatch.setattr("darkbench_adapters.weights.pretrained.download", no_download)
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from bench.cli.main import app
-from bench.config import Config, read_config
-from bench.experiments.records import read_record, write_record
 from bench.media import video
 from bench.media.footage import save_frames
+from bench.records.record import read_record, write_record
+from bench.runtime.config import Config, read_config
 from tests.support import ROOT, trees
 from tests.support.generated import box_files, dump, track_files
 

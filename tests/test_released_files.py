@@ -7,9 +7,9 @@ import pytest
 from safetensors.torch import load_file
 
 import bench
-from adapters import registry
-from bench.experiments.records import read_record, record_path, write_record
 from bench.media.images import read_image
+from bench.records.record import read_record, record_path, write_record
+from darkbench_adapters import registry
 from tests.support import ROOT
 from tests.support.trees import picture, save
 

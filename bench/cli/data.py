@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from adapters.errors import InputError
 from bench.cli.options import DEFAULT_TRAINING, Json, Training, print_json
+from darkbench_adapters.errors import InputError
 
 app = App(name="data", help="Check a data folder, export a test set, or build LMOT-S.")
 
@@ -22,11 +22,11 @@ def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -
     Args:
         cache: Where the result of reading each file is kept (or BENCH_CACHE).
     """
-    from bench import data_check
-    from bench.pipeline.setup import make_setup
+    from bench.data import folder_check
     from bench.reports.grids import Grid, print_grids
+    from bench.stages.run import make_run
 
-    report = data_check.check(make_setup(data=data, cache=cache))
+    report = folder_check.check(make_run(data=data, cache=cache))
     if json:
         print_json(report)
     else:
@@ -56,10 +56,10 @@ def export(
         validation: That of a run with --validation.
     """
     from bench.data.coverage import Coverage
-    from bench.export import export
-    from bench.pipeline.setup import make_setup
+    from bench.experiments.export import export
+    from bench.stages.run import make_run
 
-    done = export(make_setup(validation=validation, **training.options()), table, output)
+    done = export(make_run(validation=validation, **training.options()), table, output)
     print_json(done) if json else print(f"Wrote {output}: {Coverage(**done['coverage'])}.")
 
 
@@ -81,12 +81,12 @@ def lmot_s(
         clip_frames: The length of each clip.
         device: By default a GPU, if there is one.
     """
-    from adapters.sam import box_segmenter
     from bench.data.catalogue import missing
     from bench.data.lmot_s import build
-    from bench.pipeline.setup import make_setup
+    from bench.stages.run import make_run
+    from darkbench_adapters.vis.sam import box_segmenter
 
-    sets = make_setup(data=data, device=device).data
+    sets = make_run(data=data, device=device).data
     if "lmot" not in sets:
         raise InputError(missing("lmot"))
     done = build(

@@ -11,7 +11,7 @@ from bench.cli.options import DEFAULT_OUTPUT, DEFAULT_TRAINING, Json, Names, Out
 
 @Parameter(name="*", group="Run")
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
     out: Annotated[Path, Parameter(help="Where results/ and leaderboards/ go.")] = Path()
     seed: Annotated[int, Parameter(help="The first seed.")] = 0
     seeds: Annotated[int, Parameter(help="How many times to train each row. Naming a winner takes 3.")] = 1
@@ -24,16 +24,18 @@ class Run:
     fetch: Annotated[bool, Parameter(help="Download the weights that the run needs; train nothing.")] = False
 
 
-_DEFAULT_RUN = Run()
+_DEFAULT_RUN = RunOptions()
 
 
-def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, training: Training, output: Output) -> int:
-    from bench import processes
+def _carry_out(
+    names: Names, synthesizers: Names, rows: Names, how: RunOptions, training: Training, output: Output
+) -> int:
     from bench.experiments import api
     from bench.experiments.request import Request, dry_run, fetch_weights
     from bench.reports import tables
     from bench.reports.boards import by_comparison
     from bench.reports.grids import Grid, print_grids
+    from bench.runtime import processes
 
     options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
     request = Request(names, synthesizers, how.seeds, options)
@@ -67,7 +69,7 @@ def _carry_out(names: Names, synthesizers: Names, rows: Names, how: Run, trainin
 def run(
     *names: str,
     rows: Names = (),
-    how: Run = _DEFAULT_RUN,
+    how: RunOptions = _DEFAULT_RUN,
     training: Training = DEFAULT_TRAINING,
     output: Output = DEFAULT_OUTPUT,
 ) -> int:
@@ -83,7 +85,7 @@ def run(
 def compare(
     *,
     synth: Names = ("lv", "cui", "lin", "ours"),
-    how: Run = _DEFAULT_RUN,
+    how: RunOptions = _DEFAULT_RUN,
     training: Training = DEFAULT_TRAINING,
     output: Output = DEFAULT_OUTPUT,
 ) -> int:
@@ -118,11 +120,11 @@ def leaderboard(*, out: Path = Path(), check: bool = False, json: Json = False) 
 
 def list_names(*, json: Json = False) -> None:
     """List the experiments, synthesizers, models and data sets."""
-    from adapters import registry
-    from adapters.entry_points import installed
-    from bench.config import read_config
     from bench.data.catalogue import DATA_SETS
     from bench.experiments.names import EXPERIMENTS
+    from bench.runtime.config import read_config
+    from darkbench_adapters import registry
+    from darkbench_adapters.plugins.entry_points import installed
 
     models = {
         name: entry.summary

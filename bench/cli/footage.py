@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from adapters.errors import InputError
 from bench.cli.options import DEFAULT_TRAINING, Json, Names, Training, print_json
+from darkbench_adapters.errors import InputError
 
 
 def synth(
@@ -43,10 +43,10 @@ def synth(
         exif: Whether pictures with an EXIF rotation are turned upright. By default their labels decide.
         white_level: The value of white in 16-bit images, such as 1023 where they hold 10 bits.
     """
-    from bench import synth_files
-    from bench.synthesis.classify import Patterns
+    from bench.synthesis import files
+    from bench.synthesis.trees.classify import Patterns
 
-    done = synth_files.synth(
+    done = files.synth(
         input,
         output,
         synth,
@@ -92,11 +92,11 @@ def profile(
     import msgspec
     import numpy as np
 
-    from bench import methods
-    from bench.banks import FORMAT, ProfileFile
-    from bench.darkening import estimate_bank
-    from bench.files import pretty_json, refuse_overwrite, write_bytes
     from bench.reports.grids import Cell, Grid, Value, print_grids
+    from bench.runtime import methods
+    from bench.runtime.files import pretty_json, refuse_overwrite, write_bytes
+    from bench.synthesis.arrays import estimate_bank
+    from bench.synthesis.profile_files import FORMAT, ProfileFile
 
     if not dark:
         raise InputError("Name the dark footage to measure.")
@@ -154,14 +154,14 @@ def predict(
         min_score: What scores less is in the results, but is not drawn.
         seed: The seed of the training.
     """
-    from bench.experiments.device_notice import announce_device
-    from bench.pipeline.setup import make_setup
-    from bench.predict import job
+    from bench.runtime.device_notice import announce_device
+    from bench.stages.run import make_run
+    from bench.tasks import old_job
 
-    setup = make_setup(seed=seed, **training.options())
-    announce_device(setup.device)
-    done = job.predict(
-        setup, model, input, output, synthesizer=synth, keep=keep, least_score=min_score, classes=classes
+    run = make_run(seed=seed, **training.options())
+    announce_device(run.device)
+    done = old_job.predict(
+        run, model, input, output, synthesizer=synth, keep=keep, least_score=min_score, classes=classes
     )
     found = "".join(f", {done[kind]:,} {kind}" for kind in ("tracks", "boxes") if kind in done)
     print_json(done) if json else print(f"Wrote {output}: {done['frames']:,} frames{found}.")

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from adapters.errors import InputError, as_out_of_memory
 from bench.cli import data, experiments, footage, score, text, upkeep
 from bench.cli.options import with_repeated_options
+from darkbench_adapters.errors import InputError, as_out_of_memory
 
 
 def _version() -> str:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from adapters.errors import InputError
 from bench.cli.options import DEFAULT_OUTPUT, Names, Output, print_json
+from darkbench_adapters.errors import InputError
 
 app = App(name="score", help="Score your own files, with 95% intervals.")
 
@@ -48,7 +48,7 @@ def _show(title: str, report: dict[str, Any], output: Output, per_class: bool = 
 
 
 def _objects(task: str, gt: Path, results: Path, options: Objects, output: Output) -> None:
-    from bench.files import refuse_overwrite
+    from bench.runtime.files import refuse_overwrite
     from bench.scoring.objects import score_det, score_vis
 
     if options.plot is not None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from adapters.errors import InputError, unknown
 from bench.cli.options import DEFAULT_OUTPUT, Json, Names, Output, print_json
+from darkbench_adapters.errors import InputError, unknown
 
 adapter = App(name="adapter", help="Check a method against what its role asks.")
 cache = App(name="cache", help="Show or prune the cache.")
@@ -32,7 +32,7 @@ def check(
         update: Accept today's values, and measure their spread.
         markdown: Add the table of differences to the end of this file.
     """
-    from bench.guard import regression, suite
+    from bench.checks import regression, suite
     from bench.reports.grids import print_grids, to_markdown
 
     for part in set(only) - set(suite.PARTS):
@@ -60,7 +60,7 @@ def check_adapter(name: str, /, *, json: Json = False) -> int:
     Args:
         name: A built-in method, a plug-in as path/to/file.py:Name, or an entry of bench.toml.
     """
-    from bench.guard.conformance import check_adapter
+    from bench.checks.conformance import check_adapter
     from bench.reports.grids import Grid, print_grids
 
     role, verdicts = check_adapter(name)
@@ -104,8 +104,8 @@ def show(*, cache: Cache = None, each: bool = False, json: Json = False) -> None
     Args:
         each: One line an entry.
     """
-    from bench.pipeline.housekeeping import entries
-    from bench.pipeline.setup import cache_folder
+    from bench.stages.housekeeping import entries
+    from bench.stages.run import cache_folder
 
     _show(str(root := cache_folder(cache)), [entry for _, entry in entries(root)], each, json)
 
@@ -118,8 +118,8 @@ def prune(*, cache: Cache = None, older_than: float = 30, dry_run: bool = False,
         older_than: Days. 0 removes everything that no run is building.
         dry_run: Only say what would go.
     """
-    from bench.pipeline import housekeeping
-    from bench.pipeline.setup import cache_folder
+    from bench.stages import housekeeping
+    from bench.stages.run import cache_folder
 
     if not older_than >= 0:
         raise InputError("--older-than must be at least 0.")

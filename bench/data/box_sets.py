@@ -1,151 +1,154 @@
-"""Reading sets in COCO's format: NOD as downloaded, COCO itself, and the user's own."""
+"""The images with boxes that a run uses: dark ones to train and test on, and bright ones to start from."""
 
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from adapters.errors import InputError
-from bench.data.layout import NoImages
-from bench.data.photos import Photo, Photos
+from bench.data.catalogue import missing
+from bench.data.checking import absent, checked_photos
+from bench.data.coverage import Coverage
+from bench.data.embedded import camera, night_scenes, scenes
+from bench.data.photos import Photos
+from bench.data.readers import coco_boxes
+from bench.data.readers.coco_boxes import NOD_SETS
+from bench.data.readers.layout import NoImages
+from bench.data.selection import evenly_spaced, held_out
 from bench.data.types import Splits
-from bench.files import some, walk
-from bench.media.images import images_in
-from bench.scoring import boxes
-from bench.scoring.coco_json import Category, ImageTruth, read_json
-
-NOD_SETS = {"nod-sony": "nod_sony_rx100m7", "nod-nikon": "nod_nikon750", "nod-combined": "nod_sony_nikon"}
-
-
-def read_annotations(file: Path) -> Photos:
-    truth = boxes.read_truth(file)
-    if odd := [image.id for image in truth.images if not (image.file_name and image.height and image.width)]:
-        raise InputError(f"{file}: these images lack a file_name, a height or a width: {some(odd)}.")
-    true, starts = truth.truths, np.searchsorted(truth.truths.unit, np.arange(len(truth.images) + 1))
-    extreme, photos = true.slices.get("extreme"), []
-    for image in sorted(truth.images, key=lambda image: str(image.file_name)):
-        own = slice(*starts[truth.image_index[image.id] :][:2])
-        columns = truth.boxes[own], true.label[own], true.area[own], true.crowd[own]
-        size = int(image.height or 0), int(image.width or 0)
-        photos.append(
-            Photo(str(image.file_name), None, image.id, size, *columns, None if extreme is None else extreme[own])
-        )
-    if len({photo.name for photo in photos}) < len(photos):
-        raise InputError(f"{file}: two images have the same file_name, so results could not be told apart.")
-    return Photos(photos, _distinctly_named(truth))
+from bench.media.footage import Footage
+from bench.runtime.progress import say
+from bench.stages.cache import Stage
+from bench.stages.run import Run
+from darkbench_adapters.errors import InputError, unknown
 
 
-def _distinctly_named(truth: boxes.BoxTruth) -> list[Category]:
-    """Return the categories in order. Some exports repeat a class's name in an unused root; the class keeps it."""
-    annotated = set(np.unique(truth.truths.label).tolist())
-    namesakes = defaultdict(list)
-    for category in truth.categories:
-        namesakes[category.name].append(truth.class_index[category.id])
-    names = list(truth.classes)
-    for name, labels in namesakes.items():
-        in_use = [label for label in labels if label in annotated] or [max(labels)]  # a root comes first
-        if name and len(in_use) == 1:
-            names[in_use[0]] = name
-    return list(map(Category, truth.class_index, names, strict=True))
+class BoxData(NamedTuple):
+    name: str
+    names: tuple[str, ...]  # of the classes
+    train: Stage[Photos] | None
+    test: Stage[Photos]
+    bright: Stage[Photos] | None  # training images by day, of the same classes
+    about: str
+
+    def coverage(self) -> Coverage:
+        """Return how much of the test set is scored."""
+        return self.test.value.coverage(self.name)
 
 
-def _folded(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name).lower()
+def _sized(run: Run, splits: Splits[Photos | None]) -> tuple[Photos | None, Photos]:
+    train, test = splits
+    if test is None:
+        if train is None:
+            raise InputError("--validation needs a detection set with a training or a val part.")
+        rest, held = held_out(train.photos, lambda photo: photo.name)
+        train, test = train._replace(photos=rest), train._replace(photos=held)
+    train = train and train._replace(photos=evenly_spaced(train.photos, run.settings.train_images))
+    return train, test._replace(photos=evenly_spaced(test.photos, run.settings.test_images), uncut=test.photos)
 
 
-def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
-    """Find each image below `root`, in any letter case. Of several with one name, that beside the annotations wins."""
-    by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for image in (image for folder in walk(root) for image in images_in(folder)):
-        parts = tuple(map(_folded, (root.name, *image.parts[len(root.parts) :])))
-        for start in range(len(parts)):
-            by_ending[parts[start:]].append(image)
-    split = _split_of(file.relative_to(root))
-    found, absent = [], []
-    for photo in labelled.photos:
-        parts = PurePosixPath(_folded(photo.name.replace("\\", "/"))).parts
-        endings = (parts[start:] for start in range(len(parts)))  # the longest first
-        fitting = next((by_ending[ending] for ending in endings if ending in by_ending), [])
-        if len(fitting) > 1:
-            fitting = [image for image in fitting if _split_of(image.relative_to(root)) == split] or fitting
-        if len(fitting) > 1:
-            raise InputError(
-                f"{file}: its {photo.name} could be {some(fitting)}. Keep one, or put the folder in file_name."
+def embedded(run: Run) -> BoxData:
+    cache, scale = run.cache, run.settings
+    counts = scale.train_images or 600, scale.test_images or 200
+    made = cache.stage(
+        "scenes",
+        "the embedded night scenes",
+        {"night": night_scenes.VERSION, "camera": camera.VERSION, "counts": counts},
+        [],
+        lambda folder: night_scenes.write_night_scenes(folder, *counts),
+        lambda folder: {
+            light: _sized(run, coco_boxes.read_set(folder / light, validation=run.validation))
+            for light in ("dark", "bright")
+        },
+    )
+
+    def part(light: str, index: int) -> Stage[Photos]:
+        def photos() -> Photos:
+            return made.value[light][index] or Photos([], [])
+
+        name = f"{light} scenes, {('training', 'test')[index]}"
+        return cache.view("data", name, {"name": name, "validation": run.validation}, [made], photos)
+
+    about = (
+        "Stand-in for NOD: stills of the embedded scenes through a simulated camera, partly in shadow. An object is "
+        f"extreme if it gets less than {night_scenes.EXTREME_BELOW:.0%} of the light."
+    )
+    return BoxData("scenes-night", scenes.CLASSES, part("dark", 0), part("dark", 1), part("bright", 0), about)
+
+
+def coco_photos(run: Run, split: str, names: tuple[str, ...] | None = None) -> Stage[Photos] | None:
+    """COCO's images, with only the classes of those names if it has them all."""
+    if "coco" not in run.data:
+        return absent(run.cache, "coco", missing("coco")) if not run.scale.has_stand_ins else None
+    if (file := coco_boxes.annotation_files(run.data["coco"])[split]) is None:
+        return None
+    photos = run.once(f"coco {split}", lambda: coco_boxes.read_annotations(file))
+    if names is not None:
+        wanted = [name.strip().lower() for name in names]
+        if not set(wanted) <= set(photos.names):
+            return None
+        label_of = np.array([wanted.index(name) if name in wanted else -1 for name in photos.names])
+        kept = [
+            own._replace(
+                boxes=own.boxes[keep], labels=label_of[own.labels[keep]], areas=own.areas[keep], crowd=own.crowd[keep]
             )
-        found.append(photo._replace(file=fitting[0])) if fitting else absent.append(photo.name)
-    if not found:
-        raise NoImages(f"{root}: it has annotations, but none of their images, such as {absent[0]}.")
-    if absent:
-        raise InputError(f"{root}: these images of {file.name} are missing: {some(absent)}.")
-    return labelled._replace(photos=found)
+            for own in photos.photos
+            if (keep := label_of[own.labels] >= 0).any()
+        ]
+        photos = Photos(kept, [photos.categories[photos.names.index(name)] for name in wanted])
+    chosen = evenly_spaced(photos.photos, run.settings.train_images if split == "train" else run.settings.test_images)
+    if not chosen:
+        return None
+    found = coco_boxes.with_images(photos._replace(photos=chosen, uncut=photos.photos), run.data["coco"], file)
+    return checked_photos(run.cache, f"coco/{split}", found)
 
 
-def _split_of(path: Path) -> str | None:
-    words = re.findall(r"[a-z]+", path.as_posix().lower())
-    spellings = {
-        "train": "train",
-        "training": "train",
-        "test": "test",
-        "val": "val",
-        "valid": "val",
-        "validation": "val",
-    }
-    return next((spellings[word] for word in reversed(words) if word in spellings), None)
+def _real(run: Run, name: str, root: Path) -> BoxData:
+    nod = name if name in NOD_SETS else None
+    train, test = _sized(run, coco_boxes.read_set(root, nod, validation=run.validation))
+    if nod and train is None:
+        raise InputError(f"{root}: found no {NOD_SETS[nod]}_train.json in it.")
+    stages = (
+        train and checked_photos(run.cache, f"{name}/train", train),
+        checked_photos(run.cache, f"{name}/test", test),
+    )
+    bright = coco_photos(run, "train", test.names) if train else None
+    return BoxData(name, test.names, *stages, bright, f"The images and boxes of {name}, scored at full size.")
 
 
-def _json_files(root: Path) -> list[Path]:
-    return [file for folder in walk(root) for file in images_in(folder, frozenset({".json"}))]
+def _nod(run: Run, name: str) -> BoxData:
+    if "nod" in run.data:
+        return _real(run, name, run.data["nod"])
+    lacking = absent(run.cache, "nod", missing("nod"))
+    return BoxData(name, ("person", "bicycle", "car"), lacking, lacking, coco_photos(run, "train", ()), "")
 
 
-def _one(root: Path, files: Sequence[Path], what: str) -> Path | None:
-    if len(files) > 1:
-        raise InputError(f"{root}: several files could be its {what} annotations: {some(files)}. Keep one there.")
-    return files[0] if files else None
+def _find(run: Run) -> list[BoxData]:
+    own, chosen = run.sets_in("coco"), run.settings.det_data
+    if chosen == "scenes":
+        return [embedded(run)]
+    if chosen in NOD_SETS:
+        return [_nod(run, chosen)]
+    if chosen is not None:
+        if (root := own.get(chosen) or run.folders.get(chosen.lower())) is None:
+            raise unknown("detection set", chosen, ["scenes", *NOD_SETS, *own, *run.folders])
+        return [_real(run, chosen, root)]
+    found = [_real(run, name, root) for name, root in own.items()]
+    if "nod" in run.data or (not run.scale.has_stand_ins and not found):
+        try:
+            found.insert(0, _nod(run, "nod-sony"))
+        except NoImages as error:
+            if not run.scale.has_stand_ins:
+                raise
+            say(f"{error} A stand-in serves.")
+    return found or [embedded(run)]
 
 
-def annotation_files(root: Path, nod: str | None = None) -> dict[str, Path | None]:
-    """The files of train, val and test, by their names. A lone file that names no split is the test set."""
-    files = _json_files(root)
-    if nod is not None:
-        stems = {file.stem.lower(): file for file in files}
-        found = {split: stems.get(f"{NOD_SETS[nod]}_{split}") for split in ("train", "val", "test")}
-        return found | {"test": stems.get(f"{NOD_SETS[nod]}_test_extreme_nonextreme", found["test"])}
-    files = [file for file in files if file.name.lower().startswith("instances")] or files  # not COCO's captions
-    by_split = {
-        split: [own for own in files if _split_of(own.relative_to(root)) == split] for split in ("train", "val", "test")
-    }
-    if not any(by_split.values()):
-        by_split["test"] = files
-    return {split: _one(root, own, split) for split, own in by_split.items()}
+def box_data(run: Run) -> list[BoxData]:
+    return run.once("box data", lambda: _find(run))
 
 
-def _has_annotations(file: Path) -> bool:
-    return bool(read_json(file, ImageTruth[msgspec.Raw], "det", results=False).annotations)
+def footage_at(photos: Stage[Photos], side: int | None) -> Stage[list[Footage]]:
+    def footage() -> list[Footage]:
+        return [photo.footage(side) for photo in photos.value.photos]
 
-
-def read_set(root: Path, nod: str | None = None, *, validation: bool = False) -> Splits[Photos | None]:
-    """A set may have no training part. With `validation`, the test part is its val file, or None for want of one."""
-    files = annotation_files(root, nod)
-    if not (tested := files["test"] or files["val"]):
-        example = f"{NOD_SETS[nod]}_test.json" if nod else "test.json or annotations/instances_val.json"
-        raise InputError(f"{root}: found no annotations to test on, such as {example}.")
-    if files["train"] and not _has_annotations(files["train"]):
-        raise InputError(
-            f"{files['train']}: it has no annotations to train on. Remove it to test ready detectors alone."
-        )
-    chosen = files["train"], (files["val"] if files["test"] else None) if validation else tested
-    train, test = (with_images(read_annotations(file), root, file) if file else None for file in chosen)
-    if (
-        train
-        and test
-        and (train.names != test.names or [c.id for c in train.categories] != [c.id for c in test.categories])
-    ):
-        raise InputError(f"{chosen[0]} and {chosen[1]} list different categories.")
-    if train and test and (both := {own.file for own in train.photos} & {own.file for own in test.photos}):
-        raise InputError(f"{root}: these images are both trained and tested on: {some(sorted(map(str, both)))}.")
-    return Splits(train, test)
+    return photos.cache.view("frames", photos.label, {"side": side}, [photos], footage)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from adapters.errors import InputError
+from darkbench_adapters.errors import InputError
 
 
 class DataSet(NamedTuple):
@@ -33,7 +33,7 @@ DATA_SETS = {
 
 def folders_in(root: Path) -> dict[str, Path]:
     """By lower-case name, which for a known set is its own spelling."""
-    from bench.files import subfolders
+    from bench.runtime.files import subfolders
 
     if not root.is_dir():
         raise InputError(f"{root}: no such data folder.")

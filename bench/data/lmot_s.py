@@ -9,15 +9,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from adapters.errors import InputError
-from adapters.sam import Segment
-from bench.data import lmot, masks
-from bench.data.types import Labelled, Videos
-from bench.files import pretty_json, refuse_overwrite, write_bytes
+from bench.data import masks
+from bench.data.readers import lmot
+from bench.data.types import LabelledVideo, Videos
 from bench.media.footage import Footage
 from bench.media.images import read_image, resize, write_image
-from bench.progress import track
+from bench.runtime.files import pretty_json, refuse_overwrite, write_bytes
+from bench.runtime.progress import track
 from bench.scoring.coco_json import Category, Mask, TrueTrack
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.vis.sam import Segment
 
 FORMAT = 1
 HEIGHT = 720
@@ -107,7 +108,7 @@ def build(root: Path, target: Path, sam: str, clip_frames: int, load_sam: Callab
             write_bytes(done, msgspec.json.encode(_label_clip(sequence, boxes, frames, number, folders, segment)))
         clip = msgspec.json.decode(done.read_bytes(), type=_Clip)
         files = tuple(folders[0] / f"{index + 1:06d}.png" for index in frames)
-        videos.append(Labelled(Footage(name, files), number, clip.size, clip.tracks))
+        videos.append(LabelledVideo(Footage(name, files), number, clip.size, clip.tracks))
     tracks = [own for video in videos for own in video.tracks]
     for number, own in enumerate(tracks, start=1):
         own.id = number

@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from adapters.masks import counts
 from bench.media.images import Size
 from bench.scoring.coco_json import Mask, Rle
 from bench.scoring.run_lengths import read_runs
+from darkbench_adapters.masks import counts
 
 
 def from_counts(text: str | None, size: Size) -> Rle | None:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from adapters.errors import InputError
 from bench.data.types import Splits
-from bench.seeds import derive
+from bench.runtime.seeds import derive
+from darkbench_adapters.errors import InputError
 
 _MOST_HELD_OUT = 300  # about the size of YouTube-VIS's validation set
 
 
-def spread[Item](items: Sequence[Item], count: int | None) -> list[Item]:
+def evenly_spaced[Item](items: Sequence[Item], count: int | None) -> list[Item]:
     """At most `count` of the items, evenly spaced."""
     kept = len(items) if count is None else min(count, len(items))
     return [items[index] for index in np.linspace(0, len(items) - 1, kept).round().astype(int)]

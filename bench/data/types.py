@@ -16,28 +16,28 @@ class Splits[Part](NamedTuple):
     test: Part
 
 
-class Labelled(NamedTuple):
+class LabelledVideo(NamedTuple):
     footage: Footage
     id: Id
     size: Size  # of the masks; the footage may be smaller
     tracks: list[TrueTrack]
 
-    def first(self, count: int | None) -> Labelled:
+    def first(self, count: int | None) -> LabelledVideo:
         tracks = [
             msgspec.structs.replace(
                 track, segmentations=track.segmentations[:count], areas=track.areas and track.areas[:count]
             )
             for track in self.tracks
         ]
-        return Labelled(
+        return LabelledVideo(
             self.footage.first(count), self.id, self.size, [track for track in tracks if any(track.segmentations)]
         )
 
 
 class Videos(NamedTuple):
-    videos: list[Labelled]
+    videos: list[LabelledVideo]
     categories: list[Category]
-    uncut: Sequence[Labelled] = ()  # the whole set, where a scale may have left videos or frames out
+    uncut: Sequence[LabelledVideo] = ()  # the whole set, where a scale may have left videos or frames out
 
     def coverage(self, data: str) -> Coverage:
         """Return how much of the whole set these videos are."""

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from adapters.errors import InputError
-from adapters.gpus import find_gpus
-from bench import processes
-from bench.config import FILE
-from bench.experiments import clusters, jobs, lanes, planning, runner
-from bench.experiments.device_notice import announce_device
-from bench.experiments.records import Record, read_records
+from bench.experiments import clusters, jobs, planning, runner, workers
 from bench.experiments.request import Request, as_assignments
-from bench.experiments.types import PAPERS
-from bench.files import StrPath, blaming
-from bench.pipeline.cache import Stage, with_ancestors
-from bench.pipeline.setup import Setup
+from bench.experiments.table import PAPERS
+from bench.records.record import Record, read_records
 from bench.reports.boards import by_comparison
 from bench.reports.leaderboards import write_leaderboards
+from bench.runtime import processes
+from bench.runtime.config import FILE
+from bench.runtime.device_notice import announce_device
+from bench.runtime.files import StrPath, naming_file
+from bench.stages.cache import Stage, with_ancestors
+from bench.stages.run import Run
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.gpus import find_gpus
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,15 +35,15 @@ def _check_before_training(stages: Sequence[Stage[Any]], out: Path) -> None:
         stage.cache.ensure(stage)
 
 
-def _may_use_lanes(setup: Setup) -> bool:
+def _may_use_lanes(run: Run) -> bool:
     """A smoke stage is over before a process has started, and one at paper scale uses all the cores well."""
-    return setup.scale_name == "small" and processes.count() == 1
+    return run.scale.name == "small" and processes.count() == 1
 
 
-def _suits_lanes(setup: Setup, stages: Sequence[Stage[Any]]) -> bool:
-    if not _may_use_lanes(setup) or all(stage.cache.stored(stage) for stage in stages):
+def _suits_lanes(run: Run, stages: Sequence[Stage[Any]]) -> bool:
+    if not _may_use_lanes(run) or all(stage.cache.stored(stage) for stage in stages):
         return False
-    return setup.device == "cpu" or (setup.device is None and not lanes.find_gpus_elsewhere().names)
+    return run.device == "cpu" or (run.device is None and not workers.find_gpus_elsewhere().names)
 
 
 def _runs_a_model(stage: Stage[Any]) -> bool:
@@ -51,17 +51,17 @@ def _runs_a_model(stage: Stage[Any]) -> bool:
     return stage.kind in jobs.COSTS and stage.settings.get("model", {}).get("adapter") not in ("Command", "Given")
 
 
-def _announce_device(setup: Setup, stages: Sequence[Stage[Any]], executor: Executor) -> None:
+def _announce_device(run: Run, stages: Sequence[Stage[Any]], executor: Executor) -> None:
     """Only if something is left to do on it, so that a cached run does not import PyTorch."""
     missing = jobs.missing_for(stages, {}, set()).values()
     runs_models = any(map(_runs_a_model, missing))
     if executor == "slurm" or not (runs_models or any(stage.build and stage.needs for stage in missing)):
         return
     announce_device(
-        setup.device,
-        expects_gpu=runs_models and setup.scale_name == "paper",
+        run.device,
+        expects_gpu=runs_models and run.scale.name == "paper",
         every_gpu=executor == "local",
-        find=lanes.find_gpus_elsewhere if executor == "here" and _may_use_lanes(setup) else find_gpus,
+        find=workers.find_gpus_elsewhere if executor == "here" and _may_use_lanes(run) else find_gpus,
     )
 
 
@@ -83,19 +83,19 @@ def carry_out(request: Request, out: Path, executor: Executor = "here") -> runne
     request = _as_seen_from_here(request, executor)
     plans, outcome = [], runner.Outcome([], [])
     for part in request.parts():
-        with blaming((name := part.options.get("experiment")) and f"{FILE}: [experiments.{name}]"):
+        with naming_file((name := part.options.get("experiment")) and f"{FILE}: [experiments.{name}]"):
             plans.append((part, *part.plan()))
         _check_before_training(list(with_ancestors(planning.stages_of(plans[-1][2]))), out)
     _announce_device(plans[0][1], [stage for _, _, rows in plans for stage in planning.stages_of(rows)], executor)
-    for part, setup, rows in plans:
+    for part, run, rows in plans:
         stages = planning.stages_of(rows)
         if executor == "slurm":
-            clusters.build_on_slurm(part, setup, stages)
+            clusters.build_on_slurm(part, run, stages)
         elif executor == "local":
-            clusters.build_locally(part, setup, stages)
-        elif executor == "here" and _suits_lanes(setup, stages):
-            lanes.build_in_lanes(part.stages, stages)
-        done = runner.execute(setup, rows, out)
+            clusters.build_locally(part, run, stages)
+        elif executor == "here" and _suits_lanes(run, stages):
+            workers.build_in_workers(part.stages, stages)
+        done = runner.execute(run, rows, out)
         outcome = runner.Outcome(outcome.records + done.records, outcome.failures + done.failures)
     if processes.is_main() and outcome.records:
         write_leaderboards(out)

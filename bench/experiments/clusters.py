@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from adapters.errors import InputError
-from adapters.gpus import find_gpus
-from adapters.launchers import launcher_variables
-from bench.config import FILE
-from bench.experiments import lanes
+from bench.experiments import workers
 from bench.experiments.jobs import COSTS, Job, Stages, build_one, missing_for, schedule
 from bench.experiments.request import Request
-from bench.pipeline.cache import Stage
-from bench.pipeline.setup import Setup
-from bench.progress import say
+from bench.runtime.config import FILE
+from bench.runtime.progress import say
+from bench.stages.cache import Stage
+from bench.stages.run import Run
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.gpus import find_gpus
+from darkbench_adapters.plugins.launchers import launcher_variables
 
 _POLL_SECONDS = 2.0
 _MOST_REQUEUES = 30  # after a time limit
@@ -115,17 +115,17 @@ def slurm_requests(options: Mapping[str, Any], *, gpu: bool) -> dict[str, Any]:
     return {key: value for key, value in requests.items() if not (key in _GPU_KEYS and value == 0)}
 
 
-def local_slots(setup: Setup) -> list[dict[str, str]]:
+def local_slots(run: Run) -> list[dict[str, str]]:
     """Return the environment of each job that may run at once: one a GPU, or one a share of the cores."""
-    count = 0 if setup.device == "cpu" else len(find_gpus().names)
+    count = 0 if run.device == "cpu" else len(find_gpus().names)
     if count == 0:
-        jobs, threads = lanes.layout()
-        if setup.scale_name == "paper":  # one stage uses all the cores well, and much of the memory
+        jobs, threads = workers.layout()
+        if run.scale.name == "paper":  # one stage uses all the cores well, and much of the memory
             return [{}]
         return [{"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads))} for _ in range(jobs)]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # numbers or UUIDs
     gpus = visible.split(",")[:count] if visible else [str(number) for number in range(count)]
-    if number := (setup.device or "").partition(":")[2]:
+    if number := (run.device or "").partition(":")[2]:
         gpus = [gpus[int(number)]]
     return [{"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in gpus]
 
@@ -134,33 +134,33 @@ def _has_costly_work(wanted: Sequence[Stage[Any]]) -> bool:
     return any(stage.kind in COSTS for stage in missing_for(wanted, {}, set()).values())
 
 
-def build_on_slurm(request: Request, setup: Setup, wanted: Sequence[Stage[Any]]) -> None:
+def build_on_slurm(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> None:
     """Build the costly stages as Slurm jobs. The jobs and the caller share one cache."""
     import submitit
 
-    requests = slurm_requests(setup.slurm, gpu=setup.device != "cpu")
+    requests = slurm_requests(run.slurm, gpu=run.device != "cpu")
     try:
-        executor = submitit.SlurmExecutor(setup.cache.root / "jobs", max_num_timeout=_MOST_REQUEUES)
+        executor = submitit.SlurmExecutor(run.cache.root / "jobs", max_num_timeout=_MOST_REQUEUES)
         executor.update_parameters(**requests)
     except (RuntimeError, ValueError) as error:
         raise InputError(f"--executor slurm: {error}") from None
     # A job that was given a GPU fails if it cannot use it, and does not fall back on the CPU.
-    on_gpu = setup.device != "cpu" and _asks_for_gpu(requests)
+    on_gpu = run.device != "cpu" and _asks_for_gpu(requests)
     stages = request.on_device("cuda" if on_gpu else "cpu").stages
     if _has_costly_work(wanted):
         say(f"Device: {'cuda' if on_gpu else 'cpu'}, in Slurm jobs")
     _build(wanted, lambda stage: _submit(executor, StageJob(stages, stage.key, Path.cwd())))
 
 
-def build_locally(request: Request, setup: Setup, wanted: Sequence[Stage[Any]]) -> None:
+def build_locally(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> None:
     """Build the costly stages as jobs on this machine, each on a GPU of its own if there are any."""
     import submitit
 
     if not _has_costly_work(wanted):
         return  # without importing PyTorch
-    executor = submitit.LocalExecutor(setup.cache.root / "jobs")
+    executor = submitit.LocalExecutor(run.cache.root / "jobs")
     executor.update_parameters(timeout_min=_NO_LIMIT_MINUTES)
-    slots = local_slots(setup)
+    slots = local_slots(run)
     stages = request.on_device("cuda" if "CUDA_VISIBLE_DEVICES" in slots[0] else "cpu").stages
     latest: dict[int, Job] = {}  # the last job of each slot
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from bench.media.footage import forget_large_frames
-from bench.pipeline.cache import Stage, with_ancestors
+from bench.stages.cache import Stage, with_ancestors
 
 Stages = Callable[[], Sequence[Stage[Any]]]  # declares the tables again in another process, so it must pickle
 

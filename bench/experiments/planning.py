@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from adapters.errors import InputError, unknown
-from bench import methods
-from bench.experiments.types import Cells, Figure, Row, Table
-from bench.pipeline.cache import Stage
-from bench.pipeline.overlap import refuse_overlap
-from bench.pipeline.setup import Setup
+from bench.data.overlap import refuse_overlap
+from bench.experiments.table import Cells, Figure, Row, Table
+from bench.runtime import methods
+from bench.stages.cache import Stage
+from bench.stages.run import Run
+from darkbench_adapters.errors import InputError, unknown
 
-Declare = Callable[[Setup], list[Table]]
+Declare = Callable[[Run], list[Table]]
 
 
 class Planned(NamedTuple):
@@ -27,24 +27,24 @@ class Planned(NamedTuple):
         return [part for row in self.rows for part in row.cells]
 
 
-def plan(setup: Setup, declarations: Sequence[Declare], seeds: int) -> list[Planned]:
+def plan(run: Run, declarations: Sequence[Declare], seeds: int) -> list[Planned]:
     """Declaring a table finds and checks its data, so every bad input shows before any training."""
     if seeds < 1:
         raise InputError("--seeds must be at least 1.")
-    numbers = list(range(setup.seed, setup.seed + seeds))
+    numbers = list(range(run.seed, run.seed + seeds))
     planned = [
         Planned(tables[0], position, numbers, rows)
         for declare in declarations
-        for tables in zip(*(declare(replace(setup, seed=seed)) for seed in numbers), strict=True)
+        for tables in zip(*(declare(replace(run, seed=seed)) for seed in numbers), strict=True)
         for position, rows in enumerate(zip(*(table.rows for table in tables), strict=True))
     ]
     declared = dict.fromkeys(own.rows[0].name for own in planned)
-    if strangers := [name for name in setup.rows if name not in declared]:
+    if strangers := [name for name in run.rows if name not in declared]:
         if guest := methods.guest(strangers[0]):
             raise InputError(f"{guest.name}: these tables have no row for its role, {guest.role}.")
         raise unknown("row", strangers[0], [*declared, *methods.guest_names()])
-    chosen = [own for own in planned if not setup.rows or own.rows[0].name in setup.rows]
-    if setup.scale.overlap == "refuse":
+    chosen = [own for own in planned if not run.rows or own.rows[0].name in run.rows]
+    if run.settings.overlap == "refuse":
         for scores in (part.scores for row in chosen for part in row.rows[0].cells if part.scores):
             refuse_overlap(scores)
     return chosen

@@ -7,37 +7,31 @@ from typing import Any
 
 import msgspec
 
-from adapters import weights
-from adapters.errors import InputError, unknown
-from bench import methods
-from bench.config import FILE, read_config
-from bench.experiments import (
-    detection_tables,
-    enhancement_tables,
-    planning,
-    robustness_tables,
-    synthesis_tables,
-    vis_tables,
-)
-from bench.pipeline.cache import Stage, with_ancestors
-from bench.pipeline.setup import Setup, make_setup
+from bench.experiments import planning
+from bench.experiments.tables import detection, enhancement, robustness, segmentation, synthesis
+from bench.runtime import methods
+from bench.runtime.config import FILE, read_config
+from bench.stages.cache import Stage, with_ancestors
+from bench.stages.run import Run, make_run
+from darkbench_adapters.errors import InputError, unknown
+from darkbench_adapters.weights import pretrained
 
 _TABLES: dict[str, planning.Declare] = {
-    "table1": vis_tables.table1,
-    "table2": vis_tables.table2,
-    "table3": vis_tables.table3,
-    "table4": synthesis_tables.table4,
-    "table5": enhancement_tables.table5,
-    "tableS1": vis_tables.table_s1,
-    "tableS2": vis_tables.table_s2,
-    "tableS3": enhancement_tables.table_s3,
-    "estimators": synthesis_tables.estimator_table,
-    "ready": vis_tables.ready,
-    "nod": detection_tables.nod,
-    "shelf": detection_tables.shelf,
-    "darkness": robustness_tables.darkness,
-    "transfer": robustness_tables.transfer,
-    "realism": synthesis_tables.realism_table,
+    "table1": segmentation.table1,
+    "table2": segmentation.table2,
+    "table3": segmentation.table3,
+    "table4": synthesis.table4,
+    "table5": enhancement.table5,
+    "tableS1": segmentation.table_s1,
+    "tableS2": segmentation.table_s2,
+    "tableS3": enhancement.table_s3,
+    "estimators": synthesis.estimator_table,
+    "ready": segmentation.ready,
+    "nod": detection.nod_tables,
+    "shelf": detection.shelf,
+    "darkness": robustness.darkness,
+    "transfer": robustness.transfer,
+    "realism": synthesis.realism_table,
 }
 
 
@@ -76,7 +70,7 @@ class Request:
         """Return the same request for another device. Its stages are the same."""
         return replace(self, options={**self.options, "device": device})
 
-    def plan(self) -> tuple[Setup, list[planning.Planned]]:
+    def plan(self) -> tuple[Run, list[planning.Planned]]:
         spellings = {name.lower(): name for name in _TABLES}
         if strangers := [name for name in self.experiments if name.lower() not in spellings]:
             raise unknown("experiment", strangers[0], [*_TABLES, *read_config().experiments])
@@ -86,9 +80,9 @@ class Request:
             methods.synthesizer(name)
         declarations = [_TABLES[name] for name in dict.fromkeys(spellings[name.lower()] for name in self.experiments)]
         if self.synthesizers:
-            declarations.append(partial(synthesis_tables.compare, names=list(dict.fromkeys(self.synthesizers))))
-        setup = make_setup(**self.options)
-        return setup, planning.plan(setup, declarations, self.seeds)
+            declarations.append(partial(synthesis.compare, names=list(dict.fromkeys(self.synthesizers))))
+        run = make_run(**self.options)
+        return run, planning.plan(run, declarations, self.seeds)
 
     def stages(self) -> list[Stage[Any]]:
         return planning.stages_of(self.plan()[1])
@@ -123,7 +117,7 @@ def fetch_weights(request: Request) -> list[dict[str, Any]]:
     report: list[dict[str, Any]] = []
     for name in names:
         try:
-            report.append({"name": name, "path": str(weights.fetch(name)), "error": None})
-        except weights.WeightsUnavailable as error:
+            report.append({"name": name, "path": str(pretrained.fetch(name)), "error": None})
+        except pretrained.WeightsUnavailable as error:
             report.append({"name": name, "path": None, "error": str(error)})
     return report

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from adapters.weights import WeightsUnavailable
-from bench import processes
 from bench.experiments.planning import Planned, figures_of
-from bench.experiments.records import FORMAT, Record, SeedScore, record_path, write_record
-from bench.experiments.types import Cells, Row, Table
-from bench.files import whole, write_bytes
-from bench.pipeline.cache import Stage, digest, history_of, stops_the_run
-from bench.pipeline.setup import Setup
-from bench.progress import say
-from bench.provenance import environment
+from bench.experiments.table import Cells, Row, Table
+from bench.records.record import FORMAT, Record, SeedScore, record_path, write_record
+from bench.runtime import processes
+from bench.runtime.files import atomic_write, write_bytes
+from bench.runtime.progress import say
+from bench.runtime.provenance import environment
 from bench.scoring.estimates import Estimate, number, over_seeds
+from bench.stages.cache import Stage, digest, history_of, stops_the_run
+from bench.stages.run import Run
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 # Raise this whenever a change makes new scores unlike old ones.
 PROTOCOL = 2
@@ -48,19 +48,19 @@ def _measure(part: Cells, missing: dict[str, str]) -> dict[str, Estimate] | str:
         return missing[needs]
 
 
-def _command(setup: Setup, table: Table, row: Row, seeds: list[int]) -> str:
+def _command(run: Run, table: Table, row: Row, seeds: list[int]) -> str:
     if table.name == "compare":
         words = ["compare", *(["--synth", row.name] if row.kind == "retrained" else [])]
     else:
-        words = ["run", setup.experiment or table.name, "--rows", row.name]
-    words += ["--scale", setup.scale_name, *(["--data", "DIR"] if setup.folders else []), "--seed", str(seeds[0])]
-    words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * setup.validation
-    for key, value in setup.overrides.items():
+        words = ["run", run.experiment or table.name, "--rows", row.name]
+    words += ["--scale", run.scale.name, *(["--data", "DIR"] if run.folders else []), "--seed", str(seeds[0])]
+    words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * run.validation
+    for key, value in run.overrides.items():
         words += ["--set", f"{key}={msgspec.json.encode(value).decode()}"]
-    return shlex.join(["bench", *words, *(word for name in setup.weights for word in ("--weights", f"{name}=FILE"))])
+    return shlex.join(["bench", *words, *(word for name in run.weights for word in ("--weights", f"{name}=FILE"))])
 
 
-def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
+def _record(run: Run, planned: Planned, missing: dict[str, str]) -> Record:
     table, row = planned.table, planned.rows[0]
     runs: dict[str, list[Estimate]] = {}
     unavailable: dict[str, str] = {}
@@ -79,14 +79,14 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
     runs = {column: own for column, own in runs.items() if column not in unavailable}
     means, history = {column: over_seeds(own) for column, own in runs.items()}, history_of(used)
     sources = [stage.key for stage in table.sources]
-    conditions = [PROTOCOL, table.name, table.data, setup.scale_name, planned.seeds, setup.overrides, sources]
+    conditions = [PROTOCOL, table.name, table.data, run.scale.name, planned.seeds, run.overrides, sources]
     return Record(
         format=FORMAT,
         table=table.name,
-        scale=setup.scale_name,
-        data=table.data + "-validation" * setup.validation,
+        scale=run.scale.name,
+        data=table.data + "-validation" * run.validation,
         comparison=digest(conditions),
-        protocol=table.about + " The test part is held out from the training split." * setup.validation,
+        protocol=table.about + " The test part is held out from the training split." * run.validation,
         columns=list(table.columns),
         name=row.name,
         position=planned.position,
@@ -103,9 +103,9 @@ def _record(setup: Setup, planned: Planned, missing: dict[str, str]) -> Record:
         coverage=list(dict.fromkeys(count() for count in table.coverage)),
         without_prediction={column: float(np.mean(counts)) for column, counts in unanswered.items()},
         seeds=planned.seeds,
-        overrides=dict(setup.overrides),
-        validation=setup.validation,
-        command=_command(setup, table, row, planned.seeds),
+        overrides=dict(run.overrides),
+        validation=run.validation,
+        command=_command(run, table, row, planned.seeds),
         fingerprints={
             step.label: str(step.fingerprint or step.settings["fingerprint"])
             for step in history
@@ -125,12 +125,12 @@ def _write_submissions(out: Path, record: Record, planned: Planned) -> None:
     results = [part.submission for part in planned.parts if part.submission is not None]
     for seed, stage in zip(record.seeds, results, strict=False):
         target = out / "submissions" / record_path(record).with_suffix(f".seed{seed}.zip")
-        with whole(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        with atomic_write(target) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.write(stage.folder / "results.json", "results.json")
         say(f"Wrote {target} for the evaluation server.")
 
 
-def execute(setup: Setup, rows: Sequence[Planned], out: Path) -> Outcome:
+def execute(run: Run, rows: Sequence[Planned], out: Path) -> Outcome:
     """Each row's record is written as soon as it is whole. A row that fails does not stop the others."""
     outcome, missing, done = Outcome([], []), dict[str, str](), list[Planned]()
 
@@ -147,7 +147,7 @@ def execute(setup: Setup, rows: Sequence[Planned], out: Path) -> Outcome:
 
     for planned in rows:
         with surviving(f"{planned.table.name}, row {planned.rows[0].name}"):
-            record = _record(setup, planned, missing)
+            record = _record(run, planned, missing)
             if processes.is_main():
                 write_record(out / "results", record)
                 _write_submissions(out, record, planned)

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from adapters.protocols import Frame
 from bench.media.images import Size
+from darkbench_adapters.protocols import Frame
 
 
 def resize_bilinear(frame: Frame, size: Size) -> Frame:

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from adapters.errors import InputError
-from adapters.protocols import Frame
-from bench.files import walk
 from bench.media import video
 from bench.media.footage import Footage
 from bench.media.images import images_in, read_image
+from bench.runtime.files import walk
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.protocols import Frame
 
 
 def footage_under(root: Path) -> list[Footage]:

@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 from cachetools import LRUCache, cached
 
-from adapters.errors import InputError
-from adapters.protocols import Clip, Frame
 from bench.media import headers, images, stacks, video
 from bench.media.bilinear import resize_bilinear
 from bench.media.images import Size, images_in, read_image, resize, write_image
-from bench.progress import say, track
-from bench.threads import in_parallel
+from bench.runtime.progress import say, track
+from bench.runtime.threads import in_parallel
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.protocols import Clip, Frame
 
 Resizing = Literal["area", "bilinear", "antialiased bilinear"]
 

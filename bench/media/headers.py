@@ -11,7 +11,7 @@ import cv2
 from PIL import ExifTags, Image
 from PIL.TiffImagePlugin import TiffImageFile
 
-from adapters.errors import InputError
+from darkbench_adapters.errors import InputError
 
 Size = tuple[int, int]  # height, width
 

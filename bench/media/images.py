@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from adapters.errors import InputError
-from adapters.protocols import Frame
-from bench.files import entries, limit_bytes
 from bench.media import headers
 from bench.media.headers import Size as Size
+from bench.runtime.files import entries, limit_bytes
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.protocols import Frame
 
 _JPEG = (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg")
 STACK_SUFFIXES = frozenset({".tif", ".tiff"})  # the format in which several frames are written as one image file

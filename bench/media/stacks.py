@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from adapters.protocols import Frame
-from bench.files import limit_bytes
 from bench.media import headers, images
 from bench.media.video import DEFAULT_RATE, Timed, Timing
+from bench.runtime.files import limit_bytes
+from darkbench_adapters.protocols import Frame
 
 _PIXELS_AT_ONCE = 32_000_000
 _MILLISECOND = Fraction(1, 1000)

@@ -13,11 +13,11 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import Interpolation
 from av.video.stream import VideoStream
 
-from adapters.errors import InputError
-from adapters.protocols import Frame
-from bench.files import limit_bytes
 from bench.media.images import Size, check_size
 from bench.media.sound import SoundTrack
+from bench.runtime.files import limit_bytes
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.protocols import Frame
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 # For each container, a codec and pixel format that keep RGB exactly, and those that keep RGBA.

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from bench.experiments.figures.drawing import KINDS
 from bench.experiments.names import TITLES
-from bench.experiments.records import Record, record_path
+from bench.records.record import Record, record_path
 from bench.reports.charts import chart
-from bench.reports.figures import KINDS
 from bench.reports.grids import Cell, Grid, Link, Value
 from bench.reports.tables import direction, measured_grid
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from bench.experiments.records import Record
+from bench.records.record import Record
 from bench.reports.grids import decimals, one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")

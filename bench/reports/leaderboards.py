@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from adapters.errors import InputError
 from bench.experiments.names import TASKS, TITLES
-from bench.experiments.records import read_records
-from bench.files import write_bytes
+from bench.records.record import read_records
 from bench.reports import html
 from bench.reports.boards import Board, boards
 from bench.reports.grids import Cell, Grid, Link, markdown_text, one_line, to_csv, to_latex, to_markdown
 from bench.reports.tables import reported_grids
+from bench.runtime.files import write_bytes
+from darkbench_adapters.errors import InputError
 
 _MARK = "Made by `bench leaderboard` from results/. Do not edit."
 _LEGEND = (

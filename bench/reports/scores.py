@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bench.files import whole
 from bench.reports.grids import Cell, Grid, Value, decimals
+from bench.runtime.files import atomic_write
 
 Report = Mapping[str, Any]
 
@@ -97,5 +97,5 @@ def plot_objects(report: Report, path: Path) -> None:
     bars.invert_yaxis()
     switches = report["counts"].get("identity_switches")
     bars.set(xlabel="AP50 lost, with 95% intervals", title="" if switches is None else f"{switches} identity switches")
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         figure.savefig(draft, dpi=120)

@@ -9,7 +9,7 @@ import msgspec
 
 from bench.data.coverage import Coverage
 from bench.experiments.names import TITLES
-from bench.experiments.records import Record, record_path
+from bench.records.record import Record, record_path
 from bench.reports.grids import Cell, Grid, Value, decimals
 from bench.scoring.estimates import paired_interval
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adapters.errors import InputError
+from bench.runtime.threads import in_parallel
 from bench.scoring.estimates import Floats, Scores, groups_of
 from bench.scoring.jit import kernel
 from bench.scoring.precision import (
@@ -21,7 +21,7 @@ from bench.scoring.precision import (
     estimate,
     tally,
 )
-from bench.threads import in_parallel
+from darkbench_adapters.errors import InputError
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # made as the official scorers make them, to agree to the last bit
 MAX_PAIRS = 50_000_000  # that overlap; each takes 16 bytes

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adapters.errors import InputError
 from bench.scoring import coco_json as coco
 from bench.scoring import placing
 from bench.scoring.ap import Guesses, Problem, Truths, truth_ranges
@@ -16,6 +15,7 @@ from bench.scoring.estimates import Floats
 from bench.scoring.notes import box_notes
 from bench.scoring.numbering import refuse_other_numbering
 from bench.scoring.precision import Flags, Ints
+from darkbench_adapters.errors import InputError
 
 SIZE_LIMITS = (32.0**2, 96.0**2)
 

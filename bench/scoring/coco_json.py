@@ -14,8 +14,8 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from adapters.errors import InputError
-from bench.files import read_bytes, some
+from bench.runtime.files import first_few, read_bytes
+from darkbench_adapters.errors import InputError
 
 MAX_BYTES = 8 << 30
 
@@ -228,7 +228,7 @@ def index_by_id(path: Path, entries: Iterable[Any], kind: str) -> dict[Id, int]:
     """Places in the order of the ids, which is the order in which the official scorers break ties."""
     ids = [entry.id for entry in entries]
     if repeated := [key for key, count in Counter(ids).items() if count > 1]:
-        raise InputError(f"{path}: these {kind} ids are used more than once: {some(repeated)}.")
+        raise InputError(f"{path}: these {kind} ids are used more than once: {first_few(repeated)}.")
     return {key: place for place, key in enumerate(sorted(ids, key=lambda key: (isinstance(key, str), key)))}
 
 
@@ -245,7 +245,7 @@ def places(path: Path, entries: Sequence[Any], kind: str, index: dict[Id, int]) 
     for shift in (1, -1):
         if all(not isinstance(key, str) and key + shift in index for key in used):
             hint = f"With {shift:+d} all would be known: are they off by one?"
-    strangers = some(repr(key) for key in used if key not in index)
+    strangers = first_few(repr(key) for key in used if key not in index)
     raise InputError(f"{path}: these {kind} ids are not among the ground truth's: {strangers}. {hint}")
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adapters.errors import InputError
 from bench.scoring.fidelity import Pixels
+from darkbench_adapters.errors import InputError
 
 FULL_RANGE = 65535
 _FOURTEEN_BITS = 16383

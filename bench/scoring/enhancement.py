@@ -8,17 +8,17 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from adapters.errors import InputError, unknown
-from adapters.weights import WeightsUnavailable
-from bench.files import StrPath
 from bench.media.footage import Footage
 from bench.media.images import read_deep
-from bench.progress import track
+from bench.runtime.files import StrPath
+from bench.runtime.progress import track
+from bench.runtime.threads import in_parallel
 from bench.scoring import depths, fidelity
 from bench.scoring.estimates import Estimate, Floats, Scores, coverage, groups_of, interval_notes, mean_of, summary
 from bench.scoring.fidelity import Pixels
 from bench.scoring.pairs import Scene, paired
-from bench.threads import in_parallel
+from darkbench_adapters.errors import InputError, unknown
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 Matching = Literal["histogram", "mean"]
 

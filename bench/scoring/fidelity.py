@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.runtime.threads import in_parallel
 from bench.scoring.jit import kernel
-from bench.threads import in_parallel
 
 Floats = NDArray[np.float64]
 Pixels = NDArray[np.uint8] | NDArray[np.uint16]

@@ -8,8 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from adapters.errors import InputError
-from bench.files import some
+from bench.runtime.files import first_few
+from darkbench_adapters.errors import InputError
 
 # Only these are taken off a name, so that `scene.left.png` and `scene.right.png` stay apart.
 _EXTENSIONS = re.compile(
@@ -114,14 +114,14 @@ def join(names: Sequence[str], known: Sequence[str], source: Path | str = "resul
         if len(places) > 1:
             raise InputError(
                 f"{source}: {name} fits {len(places):,} of the ground truth's {what}: "
-                f"{some(known[place] for place in places)}. Give each name with the folder that tells it apart."
+                f"{first_few(known[place] for place in places)}. Give each name with the folder that tells it apart."
             )
         if places and _tidy(other := claimed.setdefault(places[0], name)).casefold() != _tidy(name).casefold():
             raise InputError(f"{source}: both {other} and {name} fit the ground truth's {known[places[0]]}.")
     if strangers := [name for name, places in fits.items() if not places]:
         raise InputError(
-            f"{source}: these {what} are not among the ground truth's: {some(strangers)}. "
-            f"It has {some(known, 2)}. Is it another split?"
+            f"{source}: these {what} are not among the ground truth's: {first_few(strangers)}. "
+            f"It has {first_few(known, 2)}. Is it another split?"
         )
     place_of = {name: places[0] for name, places in fits.items()}
     return list(map(place_of.__getitem__, names))
@@ -226,7 +226,7 @@ def pair(
             if (twin := first_with_stem.setdefault(_stem(name), name)) != name:
                 raise InputError(f"{root / twin} and {name} have the same name; keep one.")
     sides = zip(roots, left_over or (references, outputs), strict=True)
-    listed = "; ".join(f"only in {root}: {some(names)}" for root, names in sides if names)
+    listed = "; ".join(f"only in {root}: {first_few(names)}" for root, names in sides if names)
     raise InputError(
         f"The {what} do not pair up ({len(references)} against {len(outputs)}); {listed}. "
         "Give each output its reference's name; a prefix or suffix that all share may stay."

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from adapters.protocols import Frame
 from bench.scoring.estimates import Floats
+from darkbench_adapters.protocols import Frame
 
 _HIGH_PASS = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]], np.float32)
 _SMOOTHING = 3.0  # pixels: enough that the noise hardly decides what is flat or bright

@@ -12,11 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from adapters import checkpoints, weights
-from adapters.protocols import Frame
-from adapters.tensors import best_device
-from adapters.weights import DINOV2_SMALL, VGG16, WeightsUnavailable, hub_folder, hub_tensors, quiet_transformers
 from bench.scoring.estimates import Floats
+from darkbench_adapters.protocols import Frame
+from darkbench_adapters.tensors import best_device
+from darkbench_adapters.weights import checkpoints, pretrained
+from darkbench_adapters.weights.pretrained import (
+    DINOV2_SMALL,
+    VGG16,
+    WeightsUnavailable,
+    hub_folder,
+    hub_tensors,
+    quiet_transformers,
+)
 
 _BATCH = 16
 
@@ -96,7 +103,7 @@ def inception(file: Path | None = None, device_name: str | None = None) -> Calla
 
     device = best_device(device_name)
     try:
-        tensors = weights.download(FID_WEIGHTS_URL) if file is None else checkpoints.read(file)
+        tensors = pretrained.download(FID_WEIGHTS_URL) if file is None else checkpoints.read(file)
     except WeightsUnavailable as error:
         raise WeightsUnavailable(
             "pytorch-fid's Inception weights could not be downloaded; give a local copy"

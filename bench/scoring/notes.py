@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bench.files import some
+from bench.runtime.files import first_few
 from bench.scoring.ap import THRESHOLDS, Problem, Ranking, starts_of
 from bench.scoring.estimates import Floats
 from bench.scoring.precision import Flags, Ints
@@ -69,7 +69,7 @@ def _class_notes(problem: Problem) -> list[str]:
     predictions[truths.label[~truths.crowd]] = 0
     if not predictions.any():
         return []
-    names = some(problem.classes[label] for label in np.flatnonzero(predictions))
+    names = first_few(problem.classes[label] for label in np.flatnonzero(predictions))
     return [
         f"{predictions.sum():,} of {len(problem.guesses.unit):,} predictions count neither for nor against the score, "
         f"since the ground truth has no object of their class: {names}."

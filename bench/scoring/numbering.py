@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from adapters.errors import InputError
 from bench.scoring.ap import Problem, starts_of
 from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
+from darkbench_adapters.errors import InputError
 
 _SAMPLED_IMAGES, _BEST_GUESSES = 40, 10
 _CLOSE = 0.6  # IoU

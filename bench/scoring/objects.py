@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from adapters.errors import InputError
-from bench.files import StrPath
+from bench.runtime.files import StrPath
 from bench.scoring import ap, boxes, tracks
 from bench.scoring.estimates import Estimate, Scores, coverage, interval_notes, number, summary
 from bench.scoring.identity import Frames
 from bench.scoring.notes import notes_on, units_without_prediction
 from bench.scoring.precision import RECALLS, Flags
+from darkbench_adapters.errors import InputError
 
 
 def score_vis(

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from adapters.errors import InputError
 from bench.media.finding import footage_under, is_one_scene
 from bench.media.footage import Footage
 from bench.scoring import joining
+from darkbench_adapters.errors import InputError
 
 Scene = tuple[Footage, Footage]  # reference, output
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adapters.errors import InputError
-from bench.files import some
+from bench.runtime.files import first_few
 from bench.scoring import coco_json as coco
 from bench.scoring import joining
 from bench.scoring.precision import Ints
+from darkbench_adapters.errors import InputError
 
 UNLISTED = -1  # the label of a prediction whose class the ground truth does not list
 
@@ -83,7 +83,8 @@ def labels(
         if len(fitting) > 1:
             raise InputError(
                 f"{path}: the class {name!r} fits the ground truth's categories "
-                f"{some(category.id for category in fitting)}, which all have annotations. Give them different names."
+                f"{first_few(category.id for category in fitting)}, which all have annotations. "
+                "Give them different names."
             )
         return index[fitting[0].id]
 
@@ -100,5 +101,5 @@ def unlisted_notes(found: Sequence[Any], label: Ints, classes: Sequence[str]) ->
     names = dict.fromkeys(found[entry].category_name for entry in unlisted)
     return [
         f"{len(unlisted):,} of {len(found):,} predictions were left out, since the ground truth does not list their "
-        f"class: {some(names)}. It lists {some(classes)}."
+        f"class: {first_few(names)}. It lists {first_few(classes)}."
     ]

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adapters.errors import InputError, unknown
-from adapters.protocols import Frame
-from adapters.weights import WeightsUnavailable
-from bench.files import StrPath
 from bench.media.finding import scenes_under
 from bench.media.footage import Footage
-from bench.progress import track
+from bench.runtime.files import StrPath
+from bench.runtime.progress import track
+from bench.runtime.threads import in_parallel
 from bench.scoring import distances, kld
 from bench.scoring.estimates import Estimate, Floats, Scores, coverage, interval_notes, summary
 from bench.scoring.precision import Ints
-from bench.threads import in_parallel
+from darkbench_adapters.errors import InputError, unknown
+from darkbench_adapters.protocols import Frame
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 Picks = list[tuple[Footage, list[int]]]
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adapters.errors import InputError
-from bench.files import some
+from bench.runtime.files import first_few
+from bench.runtime.threads import in_parallel
 from bench.scoring import coco_json as coco
 from bench.scoring import placing
 from bench.scoring.ap import Guesses, Pairs, Problem, Truths, check_pair_count, starts_of, truth_ranges
@@ -16,7 +16,7 @@ from bench.scoring.identity import Frames
 from bench.scoring.notes import probes
 from bench.scoring.precision import Flags, Ints
 from bench.scoring.run_lengths import BadMask, Runs, intersections, read_runs
-from bench.threads import in_parallel
+from darkbench_adapters.errors import InputError
 
 SIZE_LIMITS = (128.0**2, 256.0**2)
 # A cell is one prediction against one object in one frame.
@@ -125,7 +125,7 @@ def _length_notes(videos: Sequence[coco.Video], frame_counts: Sequence[int]) -> 
         return []
     return [
         f"The ground truth's length disagrees with its file_names in {len(odd):,} of {len(videos):,} videos: "
-        f"{some(odd, 3)}."
+        f"{first_few(odd, 3)}."
     ]
 
 

@@ -1,1 +1,1 @@
-"""Darkening a tree: what each file is, what its dark copy is called, and which pictures share a profile."""
+"""Darkening arrays, files and data sets, and the profiles that drive it."""

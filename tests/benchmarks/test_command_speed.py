@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from skimage import data
 
-from bench.experiments.records import read_record, write_record
 from bench.media.footage import save_frames
+from bench.records.record import read_record, write_record
 from tests.support import ROOT, trees
 
 SMOKE = "--scale smoke --synth lv"

@@ -13,15 +13,16 @@ from torch.nn import functional as F
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, TimmBackboneConfig
 
 import bench
-from adapters import vis_checkpoints, weights
-from adapters.checkpoints import load_strictly
-from adapters.vis_recipes import BACKBONES
-from bench.experiments.records import read_records
-from bench.pipeline import devices
-from reference_impl.vis import inference
-from reference_impl.vis.losses import Targets
-from reference_impl.vis.minvis import Clips, MinVis
-from reference_impl.vis.outline import ClipOutline
+from bench.records.record import read_records
+from bench.runtime import devices
+from darkbench_adapters.vis import importers
+from darkbench_adapters.vis.recipes import BACKBONES
+from darkbench_adapters.weights import pretrained
+from darkbench_adapters.weights.checkpoints import load_strictly
+from darkbench_reference.vis import inference
+from darkbench_reference.vis.losses import Targets
+from darkbench_reference.vis.minvis import Clips, MinVis
+from darkbench_reference.vis.outline import ClipOutline
 
 CPU = torch.device("cpu")
 
@@ -45,10 +46,10 @@ def twins(name):
     theirs, ours = Mask2FormerForUniversalSegmentation(config), MinVis(size, 40)
     trunk, tensors = (
         theirs.model.pixel_level_module.encoder._backbone,
-        weights.hub_tensors(f"timm/{size.backbone}.a1_in1k"),
+        pretrained.hub_tensors(f"timm/{size.backbone}.a1_in1k"),
     )
     trunk.load_state_dict({key: tensors[key] for key in trunk.state_dict()})
-    renamed = vis_checkpoints.from_hub(theirs.state_dict())
+    renamed = importers.from_hub(theirs.state_dict())
     load_strictly(ours, {key.replace("trunk._backbone.", ""): value for key, value in renamed.items()}, "transformers")
     return devices.place(ours, CPU, None), theirs
 

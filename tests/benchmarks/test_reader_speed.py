@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.data import box_sets, coco, davis, lmot, pairs, real_lol_blur, youtube_vis
+from bench.data.readers import coco_boxes, coco_masks, davis, lmot, pairs, real_lol_blur, youtube_vis
 from bench.media.finding import scenes_under
 from tests.support.generated import dump, listed
 from tests.support.trees import INDOOR_TEST, SIZE, box_mask, picture, save
@@ -47,12 +47,12 @@ def coco_file(file, images, names):
 
 def boxes_tree(root, names):
     coco_file(root / "test.json", root / "images", names)
-    return lambda: box_sets.read_set(root).test.photos
+    return lambda: coco_boxes.read_set(root).test.photos
 
 
 def coco_tree(root, names):
     coco_file(root / "annotations/instances_train2017.json", root / "train2017", names)
-    return lambda: coco.read_stills(root).videos
+    return lambda: coco_masks.read_stills(root).videos
 
 
 def sdsd_tree(root, names):

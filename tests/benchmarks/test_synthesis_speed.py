@@ -9,12 +9,12 @@ from PIL import Image
 from skimage import data
 
 import bench
-from bench import synth_files
 from bench.data.photos import Photo
 from bench.media import video
 from bench.media.footage import save_frames
 from bench.media.images import read_image, write_image
-from bench.threads import in_parallel
+from bench.runtime.threads import in_parallel
+from bench.synthesis.files import synth
 
 BENCH = Path(sys.executable).with_name("bench")
 
@@ -78,14 +78,14 @@ def test_synth_on_a_folder_to_png(name, count, race):
     """The peer encodes the darkened frames too, since noise is slower to compress."""
     save_frames(Path("clean"), photographs(count))
     runs = iter(range(100))
-    synth_files.synth(Path("clean"), Path("dark"), name)
+    synth(Path("clean"), Path("dark"), name)
     dark, files = read_image(Path("dark/000000.png")), sorted(Path("clean").iterdir())
 
     def codecs():
         list(in_parallel(lambda file: (read_image(file), write_image(Path("copy", file.name), dark)), files))
 
     race(
-        lambda: synth_files.synth(Path("clean"), Path(f"out{next(runs)}"), name),
+        lambda: synth(Path("clean"), Path(f"out{next(runs)}"), name),
         {"the codecs alone": codecs},
         1 / 1.5,
         2,

@@ -6,13 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import reference_impl
+import darkbench_reference
 
 EVERY_FLOAT_KERNEL = """
 import hashlib, numpy as np, bench
 from bench.scoring.fidelity import ssim
-from reference_impl import sampling_kernels as sampling
-from reference_impl.synth import blur
+from darkbench_reference import sampling_kernels as sampling
+from darkbench_reference.synth import blur
 
 rng = np.random.default_rng(0)
 clip = rng.integers(0, 256, (2, 200, 300, 3), np.uint8)
@@ -47,10 +47,12 @@ def test_kernels_give_the_same_bits_when_just_compiled_and_when_loaded(tmp_path)
 
 def test_a_kernel_follows_a_change_to_one_that_it_calls_in_another_file(tmp_path):
     package = shutil.copytree(
-        Path(reference_impl.__file__).parent, tmp_path / "reference_impl", ignore=shutil.ignore_patterns("__pycache__")
+        Path(darkbench_reference.__file__).parent,
+        tmp_path / "darkbench_reference",
+        ignore=shutil.ignore_patterns("__pycache__"),
     )
-    kernel = "from reference_impl.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
-    (package / "outer.py").write_text(kernel.format("from reference_impl.inner import inner", "outer", "inner()"))
+    kernel = "from darkbench_reference.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    (package / "outer.py").write_text(kernel.format("from darkbench_reference.inner import inner", "outer", "inner()"))
     for value in (1, 2):
         (package / "inner.py").write_text(kernel.format("", "inner", value))
-        assert printed("from reference_impl.outer import outer; print(outer())", tmp_path) == f"{value}\n"
+        assert printed("from darkbench_reference.outer import outer; print(outer())", tmp_path) == f"{value}\n"

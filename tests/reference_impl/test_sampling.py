@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from reference_impl.sampling import weighted_samples, with_grid_sample
+from darkbench_reference.sampling import weighted_samples, with_grid_sample
 
 
 @pytest.mark.parametrize(

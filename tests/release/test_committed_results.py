@@ -1,8 +1,8 @@
 """Run by `make release-check`."""
 
-from bench.experiments.records import read_records
 from bench.experiments.request import Request
-from bench.pipeline.cache import with_ancestors
+from bench.records.record import read_records
+from bench.stages.cache import with_ancestors
 from tests.support import ROOT
 
 

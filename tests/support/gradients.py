@@ -9,14 +9,15 @@ import torch
 import transformers
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from adapters import detector_recipes, registry
-from adapters.detectors import Hub, Nod
-from adapters.phases import Phase
-from adapters.plugin_adapters import PluginModel
-from adapters.plugins import Source
-from adapters.protocols import BoxSample, EnhanceSample, VisSample
-from bench import processes
-from bench.pipeline import loop
+from bench.runtime import processes
+from bench.training import loop
+from darkbench_adapters import registry
+from darkbench_adapters.detection import recipes
+from darkbench_adapters.detection.detectors import Hub, NodDetector
+from darkbench_adapters.phases import Phase
+from darkbench_adapters.plugins.loading import Source
+from darkbench_adapters.plugins.wrappers import PluginModel
+from darkbench_adapters.protocols import BoxSample, EnhanceSample, VisSample
 from tests.support import stopping
 from tests.support.trees import picture
 
@@ -88,7 +89,7 @@ def tiny_detector(family):
     if processes.is_main():
         getattr(transformers, f"{family}ImageProcessor")(**sizing).save_pretrained(folder)
     processes.gather(None)
-    return Nod(Hub(str(folder)), NAMES), photo
+    return NodDetector(Hub(str(folder)), NAMES), photo
 
 
 CASES = {
@@ -100,7 +101,7 @@ CASES = {
     "dvis-refiner": lambda: vis_case("dvis-offline-r10", "refiner"),
     "sdsd": lambda: (registry.enhancer("sdsd", "smoke").model, pair),
     "unet": lambda: (registry.enhancer("unet", "smoke").model, pair),
-    "retinanet": lambda: (detector_recipes.recipe("retinanet-r10", "smoke", NAMES, "unet-scratch").model, photo),
+    "retinanet": lambda: (recipes.recipe("retinanet-r10", "smoke", NAMES, "unet-scratch").model, photo),
     "detr": lambda: tiny_detector("Detr"),
     "conditional-detr": lambda: tiny_detector("ConditionalDetr"),
     "rt-detr": lambda: tiny_detector("RTDetr"),

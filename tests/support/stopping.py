@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 import torch
 
-from adapters.phases import Phase
-from bench.pipeline import loader, loop
+from bench.training import loader, loop
+from darkbench_adapters.phases import Phase
 
 ON_CPU = {"seed": 0, "device": torch.device("cpu"), "precision": "float32"}
 PHASE = Phase("test", 20, 4, 1e-2, micro_batch=1)

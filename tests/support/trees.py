@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from bench.data.pairs import DID
+from bench.data.readers.pairs import DID
 from tests.support.generated import dump, listed
 
 SIZE = (48, 64)

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from adapters.errors import InputError
-from bench.data import coco, davis, lmot, lmot_s, masks, pairs, real_lol_blur, youtube_vis
-from bench.data.layout import NoImages
+from bench.data import lmot_s, masks
+from bench.data.readers import coco_masks, davis, lmot, pairs, real_lol_blur, youtube_vis
+from bench.data.readers.layout import NoImages
 from bench.media.finding import scenes_under
+from darkbench_adapters.errors import InputError
 from tests.support import trees
 from tests.support.trees import SIZE, box_mask, picture, save
 
@@ -60,7 +61,10 @@ def test_youtube_vis_prefers_labels_and_names_what_is_missing(tmp_path):
 
 def test_coco_maps_classes_by_id_and_drops_crowds(tmp_path):
     trees.coco(tmp_path)
-    assert [[track.category_id for track in still.tracks] for still in coco.read_stills(tmp_path).videos] == [[6], [21]]
+    assert [[track.category_id for track in still.tracks] for still in coco_masks.read_stills(tmp_path).videos] == [
+        [6],
+        [21],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +128,7 @@ def test_the_real_samples(shared):
     assert list(map(len, pairs.read_lol(shared / "data/lol"))) == [18, 15]
     assert [scene.length > 1 for scene in scenes_under(shared / "data/dark")] == [True] * 8
     assert len(scenes_under(shared / "data/lol/our485/low")) == 18
-    assert len(coco.read_stills(shared / "data/coco").videos) > 10
+    assert len(coco_masks.read_stills(shared / "data/coco").videos) > 10
 
 
 def test_sdsd(tmp_path):

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from bench.experiments.records import Record, SeedScore, read_records, record_path, write_record
-from bench.provenance import Environment
+from bench.records.record import Record, SeedScore, read_records, record_path, write_record
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
 from bench.reports.tables import measured_grid, winner
+from bench.runtime.provenance import Environment
 from bench.scoring.estimates import mean_of
 from tests.support import ROOT
 

@@ -10,8 +10,8 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import bench
-from adapters.weights import VGG16, WeightsUnavailable, hub_tensors
 from bench.scoring import fidelity, networks
+from darkbench_adapters.weights.pretrained import VGG16, WeightsUnavailable, hub_tensors
 from tests.support import without_pytorch
 from tests.support.trees import litter, picture, save
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import linalg
 
 import bench
-from adapters.weights import WeightsUnavailable
 from bench.scoring import distances, kld, networks
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 from tests.support.trees import picture, save
 
 

@@ -1,0 +1,1 @@
+"""Users' methods: Python plug-ins, commands and results files."""

@@ -1,0 +1,1 @@
+"""Adapters of the synthesizers, and of the networks that estimate their profiles."""

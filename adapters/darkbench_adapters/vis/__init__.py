@@ -1,0 +1,1 @@
+"""Adapters of the video instance segmentation models."""

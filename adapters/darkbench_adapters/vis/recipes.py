@@ -1,0 +1,116 @@
+"""The VIS models' sizes and schedules at each scale. Those at `paper` are the published ones."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from darkbench_adapters.phases import Augmentation, Phase, ScaleName
+from darkbench_adapters.protocols import Recipe, Step, VisModel
+from darkbench_adapters.registry import split_vis_name
+from darkbench_adapters.vis.models import Mask2FormerVis
+from darkbench_adapters.weights import pretrained
+from darkbench_reference.vis.config import Architecture
+
+_NARROW = Architecture(
+    width=64,
+    heads=4,
+    norm_groups=8,
+    encoder_layers=2,
+    encoder_hidden=128,
+    decoder_layers=3,
+    hidden=256,
+    queries=12,
+    points=768,
+    enhancer_layers=1,
+    video_queries=12,
+    object_encoder_layers=1,
+    object_decoder_layers=2,
+    frame_query_layers=2,
+    tracker_layers=2,
+    refiner_layers=2,
+    tracker_noise=0.5,
+)
+_MINIMAL = replace(_NARROW, width=32, heads=2, encoder_layers=1, hidden=64, points=128)
+_LARGE = Architecture(queries=200, tracker_noise=0.5, activation_checkpointing=True)
+
+# A backbone's short name: the model's size, and where its first weights come from.
+BACKBONES = {
+    "r10": (replace(_MINIMAL, backbone="resnet10"), None),
+    "swinn": (replace(_MINIMAL, backbone="swin-nano"), None),
+    "vitn": (replace(_MINIMAL, backbone="vit-nano"), None),
+    "r18": (replace(_NARROW, backbone="resnet18"), pretrained.RESNET18),
+    "swint": (replace(_NARROW, backbone="swin-tiny"), pretrained.SWIN_TINY),
+    "vits": (replace(_NARROW, backbone="vit-small"), pretrained.DINOV2_SMALL),
+    "r50": (Architecture(), None),
+    "swinl": (replace(_LARGE, backbone="swin-large"), pretrained.MASK2FORMER_SWIN_LARGE),
+    "vitl": (replace(_LARGE, backbone="vit-large"), None),
+}
+
+_ADAMW: dict[str, Any] = {"weight_decay": 0.05, "backbone_share": 0.1, "clip_norm": 0.01}
+
+
+def _short_phases(scale: ScaleName, backbone: str) -> dict[str, Phase]:
+    """Below `paper`, every method sees the same clips for the same number of steps."""
+    smoke = scale == "smoke"
+    geometry = Augmentation((54, 64), canvas=(64, 96)) if smoke else Augmentation((126, 144, 160), canvas=(128, 224))
+    clips = Phase(
+        "finetune", 100, 3, 5e-4, frames=3, reach=3, warmup=0.05, cosine_periods=(1.0,), augmentation=geometry, **_ADAMW
+    )
+    if backbone.startswith("vit"):  # its trunk is frozen and its adapter is new, so nothing needs a gentler rate
+        clips = replace(clips, backbone_share=1.0)
+    phases = [
+        replace(clips, name="start", steps=300, batch=8, frames=1, rate=1e-3, dark=False),
+        replace(clips, name="video-start", steps=150, rate=1e-3, dark=False),
+        # Darkness changes what the first layers see, and there are few steps in which to follow it.
+        replace(clips, backbone_share=max(clips.backbone_share, 0.4)),
+        replace(clips, name="tracker", rate=1e-3, reach=0),
+        replace(clips, name="refiner", rate=1e-3, batch=2, frames=5, reach=0, reverse=True),
+    ]
+    return {phase.name: replace(phase, steps=4, batch=2) if smoke else phase for phase in phases}
+
+
+def _published_phases(method: str, backbone: str) -> dict[str, Phase]:
+    zoomed: dict[str, Any] = {"longest": 768, "zoom_sides": (400, 500, 600)}
+    if method == "minvis":
+        geometry = Augmentation((360, 480))
+        phases = [Phase("finetune", 6_000, 32, 1e-4, drops=(4 / 6,), augmentation=geometry, micro_batch=4, **_ADAMW)]
+    elif method == "genvis":
+        geometry = Augmentation(tuple(range(288, 513, 32)), drift=True, **zoomed)
+        finetune = Phase("finetune", 15_000, 8, 5e-5, drops=(10 / 15,), augmentation=geometry, micro_batch=1, **_ADAMW)
+        phases = [replace(finetune, frames=5, reach=6, repeats=True, stills_share=1 / 1.75)]
+    else:
+        geometry = Augmentation((320, 352, 392, *range(416, 641, 32)), **zoomed)
+        base = Phase("finetune", 32_000, 8, 5e-5, augmentation=geometry, stills_share=0.5, micro_batch=1, **_ADAMW)
+        finetune = replace(base, frames=10, reach=15, drops=(12 / 32, 24 / 32))
+        later, is_r50 = replace(base, rate=1e-4, drops=(0.7,)), backbone == "r50"
+        phases = [
+            finetune if is_r50 else replace(finetune, steps=16_000, batch=16, frames=11, reach=0),
+            replace(later, name="tracker", steps=80_000 if is_r50 else 40_000, frames=5),
+            replace(later, name="refiner", steps=40_000, frames=15 if is_r50 else 21, reverse=True),
+        ]
+    return {phase.name: phase for phase in phases}
+
+
+def recipe(name: str, scale: ScaleName, head_layers: int | None = None) -> Recipe[VisModel]:
+    method, backbone, elvis = split_vis_name(name)
+    segmenter = Mask2FormerVis("minvis", *BACKBONES[backbone])
+    own = replace(segmenter, elvis=elvis)
+    if elvis and head_layers:
+        own = replace(own, size=replace(own.size, enhancer_layers=head_layers))
+    models = {"start": segmenter}
+    if method == "genvis":
+        # VITA's part: video queries learnt on the frozen clean segmenter, which thus stays every row's start.
+        models["video-start"] = replace(segmenter, method="genvis", frozen_segmenter=True)
+    models["finetune"] = replace(own, method="dvis-segmenter" if method.startswith("dvis") else method)
+    if method.startswith("dvis"):
+        models["tracker"] = replace(own, method="dvis", frozen_segmenter=True)
+    if method == "dvis-offline":
+        models["refiner"] = replace(own, method="dvis-offline", frozen_segmenter=True)
+
+    phases = _published_phases(method, backbone) if scale == "paper" else _short_phases(scale, backbone)
+    steps = tuple(Step(model, phases[phase]) for phase, model in models.items() if phase in phases)
+    if scale != "paper":
+        return Recipe(steps)
+    start = "vita" if method == "genvis" else None if segmenter.pretrained else "mask2former"
+    test_side = 360 if backbone == "r50" and not method.startswith("dvis") else 448 if method == "genvis" else 480
+    return Recipe(steps, checkpoint=start and f"{start}-{backbone}", test_side=test_side)

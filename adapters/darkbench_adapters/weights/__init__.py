@@ -1,0 +1,1 @@
+"""Pretrained weights, and checkpoints from elsewhere."""

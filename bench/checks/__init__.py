@@ -1,0 +1,1 @@
+"""`bench check` against a baseline, and `bench adapter check`."""

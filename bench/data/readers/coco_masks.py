@@ -1,0 +1,56 @@
+"""COCO's training images as one-frame videos with YouTube-VIS 2019's classes, for pseudo-videos."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from msgspec import Struct
+
+from bench.data.readers.layout import NoImages, child, folder_holding, folders_where
+from bench.data.types import LabelledVideo, Videos
+from bench.media.footage import Footage
+from bench.scoring import coco_json
+from bench.scoring.coco_json import Category, Flag, Id, Mask, TrueTrack
+from darkbench_adapters.errors import InputError
+
+# By id, never by name: COCO's mouse is the device.
+TO_YOUTUBE_VIS_2019: dict[Id, int] = {
+    1: 1, 2: 21, 3: 6, 4: 21, 5: 28, 7: 17, 8: 29, 9: 34, 17: 14, 18: 8, 19: 18,
+    21: 15, 22: 32, 23: 20, 24: 30, 25: 22, 35: 33, 36: 33, 41: 5, 42: 27, 43: 40,
+}  # fmt: skip
+TRAINING_ONLY = (2, 35)  # a bicycle is no motorbike, and skis are no snowboard
+CLASSES = 91
+_FILE = "instances_train2017.json"
+
+
+class _Instance(Struct):
+    image_id: Id
+    category_id: Id
+    segmentation: Mask
+    iscrowd: Flag = 0
+
+
+def read_stills(root: Path) -> Videos:
+    file = child(folder_holding(root, _FILE), _FILE)
+    assert file is not None
+    truth = coco_json.read_json(file, coco_json.ImageTruth[_Instance], "det", results=False)
+    if not all(image.file_name and image.height and image.width for image in truth.images):
+        raise InputError(f"{file}: every image needs a file_name, a height and a width.")
+    homes = folders_where(root, lambda folder: any((folder / image.file_name).exists() for image in truth.images[:20]))
+    if not homes:
+        raise NoImages(f"{root}: it has annotations, but no train2017 images.")
+    tracks = defaultdict(list)
+    for instance in coco_json.require_annotations(file, truth.annotations):
+        if instance.category_id in TO_YOUTUBE_VIS_2019 and not instance.iscrowd:
+            label = TO_YOUTUBE_VIS_2019[instance.category_id]
+            tracks[instance.image_id].append(TrueTrack(instance.image_id, label, [instance.segmentation]))
+    stills = [
+        LabelledVideo(
+            Footage(image.file_name, (homes[0] / image.file_name,)),
+            image.id,
+            (image.height, image.width),
+            tracks[image.id],
+        )
+        for image in truth.images
+        if tracks[image.id]
+    ]
+    return Videos(stills, [Category(label) for label in sorted(set(TO_YOUTUBE_VIS_2019.values()))])

@@ -1,0 +1,1 @@
+"""The figures that experiments draw beside their records."""

@@ -1,0 +1,1 @@
+"""The declarations of the built-in experiments, one file a topic."""

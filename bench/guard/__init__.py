@@ -1,1 +1,0 @@
-"""What guards the numbers: `bench check` against a baseline, and `bench adapter check`."""

@@ -1,1 +1,0 @@
-"""The cached stages from a data set to a score."""

@@ -1,1 +1,0 @@
-"""`bench predict`: a model on the user's own footage."""

@@ -1,0 +1,1 @@
+"""Settings, devices, processes, seeds, progress and atomic writes."""

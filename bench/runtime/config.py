@@ -1,0 +1,153 @@
+"""bench.toml: where data and weights are, and the user's own sets, adapters and experiments."""
+
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from bench.runtime.files import read_bytes
+from darkbench_adapters.errors import InputError, unknown
+
+FILE = Path("bench.toml")
+FORMAT = 1
+
+SetFormat = Literal["youtube-vis", "davis", "coco", "pairs", "footage"]
+
+
+class SetEntry(Struct):
+    format: SetFormat
+    path: str
+
+
+class AdapterEntry(Struct):
+    use: str | None = None  # path/to/file.py:Name
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    predictions: str | None = None
+    role: Literal["segmenter", "detector", "enhancer"] | None = None
+    depends: list[str] = []
+
+    def __post_init__(self) -> None:
+        if [self.use, self.command, self.predictions].count(None) != 2:
+            raise ValueError("give one of `use`, `command` and `predictions`")
+        if self.use is None and self.role is None:
+            raise ValueError("`role` is needed: segmenter, detector or enhancer")
+
+
+class ExperimentEntry(Struct):
+    tables: Annotated[list[str], Meta(min_length=1)]
+    rows: list[str] = []
+    data: list[str] | None = None  # the only sets that it sees
+    set: dict[str, Any] = {}
+    seeds: Annotated[int, Meta(ge=1)] = 1
+
+
+class Entries[Value](Mapping[str, Value]):
+    """Named entries that are checked only when they are looked up, so that an unused one cannot stop a command."""
+
+    def __init__(self, names: Iterable[str], look_up: Callable[[str], Value]) -> None:
+        self._names = dict.fromkeys(names)
+        self._look_up = look_up
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._look_up(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def described(self, describe: Callable[[Value], str]) -> dict[str, str]:
+        """Return each entry's description, or what is wrong with it."""
+        descriptions = {}
+        for name in self:
+            try:
+                descriptions[name] = describe(self[name])
+            except InputError as error:
+                descriptions[name] = f"unusable: {error}"
+        return descriptions
+
+
+class Config(Struct):
+    """The sections of bench.toml, with their entries as they were typed."""
+
+    format: int = FORMAT
+    slurm: dict[str, Any] = {}
+    typed_data: dict[str, Any] = field(default={}, name="data")
+    typed_weights: dict[str, Any] = field(default={}, name="weights")
+    typed_sets: dict[str, Any] = field(default={}, name="sets")
+    typed_adapters: dict[str, Any] = field(default={}, name="adapters")
+    typed_experiments: dict[str, Any] = field(default={}, name="experiments")
+
+    @property
+    def data(self) -> Entries[str]:
+        """The folder of each known data set."""
+        return _checked_entries("data", self.typed_data, str)
+
+    @property
+    def weights(self) -> Entries[str]:
+        """The file of each checkpoint."""
+        return _checked_entries("weights", self.typed_weights, str)
+
+    @property
+    def sets(self) -> Entries[SetEntry]:
+        """The user's own data sets."""
+        return _checked_entries("sets", self.typed_sets, SetEntry)
+
+    @property
+    def adapters(self) -> Entries[AdapterEntry]:
+        """The user's own methods."""
+        return _checked_entries("adapters", self.typed_adapters, AdapterEntry)
+
+    @property
+    def experiments(self) -> Entries[ExperimentEntry]:
+        """The user's own experiments."""
+        return _checked_entries("experiments", self.typed_experiments, ExperimentEntry)
+
+    def typed_places(self) -> list[str]:
+        """Return every data folder that the file names, whether or not its entry is sound."""
+        of_sets = [entry.get("path") for entry in self.typed_sets.values() if isinstance(entry, dict)]
+        return [place for place in (*self.typed_data.values(), *of_sets) if isinstance(place, str)]
+
+    def format_of(self, name: str) -> str:
+        """Return the format of one of the user's sets, even if something else is wrong with its entry."""
+        entry = self.typed_sets[name]
+        stated = entry.get("format") if isinstance(entry, dict) else None
+        return str(stated) if stated in get_args(SetFormat) else self.sets[name].format
+
+
+def _checked_entries[Value](section: str, entries: dict[str, Any], shape: type[Value]) -> Entries[Value]:
+    return Entries(entries, lambda name: _converted(entries[name], shape, f"{FILE}: [{section}.{name}]: "))
+
+
+def _converted[Value](document: Any, shape: type[Value], place: str) -> Value:
+    try:
+        if issubclass(shape, Struct) and isinstance(document, dict):
+            for key in document:
+                if key not in shape.__struct_encode_fields__:
+                    raise unknown("key", key, shape.__struct_encode_fields__)
+        return msgspec.convert(document, shape)
+    except (InputError, msgspec.ValidationError) as error:
+        raise InputError(f"{place}{error}") from None
+
+
+def read_config() -> Config:
+    """Return the bench.toml of the current folder, or an empty one."""
+    if not FILE.exists():
+        return Config()
+    content = read_bytes(FILE, 1 << 20)
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{FILE}: {error}") from None
+    if isinstance(stated := document.get("format"), int) and stated > FORMAT:
+        raise InputError(f"{FILE}: its format {stated} is from a newer darkbench.")
+    return _converted(document, Config, f"{FILE}: ")

@@ -1,0 +1,166 @@
+"""Listing files as users have them, and writing files whole or not at all."""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import msgspec
+from cachetools import TTLCache, cached
+
+from darkbench_adapters.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+_DRAFT_LOCK = ".darkbench-lock"
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's contents with 2 before 10, less hidden files and what archives and file managers add."""
+    from natsort import natsorted, ns
+
+    try:
+        names = [name for name in os.listdir(folder) if name[0] != "." and name not in ("__MACOSX", "@eaDir")]  # noqa: PTH208
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}.") from None
+    return [folder / name for name in natsorted(sorted(names), alg=ns.IGNORECASE | ns.PATH)]
+
+
+def subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as scan:
+        names = {entry.name for entry in scan if entry.is_dir()}
+    return [path for path in entries(folder) if path.name in names] if names else []
+
+
+def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The folder and all below it. Links are followed, but not in a circle."""
+    if (real := folder.resolve()) not in _above:
+        yield folder
+        for child in subfolders(folder):
+            yield from walk(child, _above | {real})
+
+
+def limit_bytes(path: Path, limit: int) -> None:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path}: at {size:,} bytes it is over the limit of {limit:,}.")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    limit_bytes(path, limit)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+@contextmanager
+def naming_file(path: object) -> Iterator[None]:
+    """A fault in a value often shows only when it is used, and must still name its file, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
+
+
+def read_document(path: Path, what: str) -> Any:
+    content = read_bytes(path, 1 << 28)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not {what}: {error}.") from None
+
+
+def versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
+    """A document of one of our own formats."""
+    if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > newest:
+        raise InputError(f"its format {document['format']} is from a newer darkbench.")
+    try:
+        return msgspec.convert(document, shape, strict=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"not {what}: {error}.") from None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+# The cache spares a run that writes many small files from listing their folder for each.
+@cached(TTLCache(maxsize=1024, ttl=1), lock=Lock())
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts whose lock no process holds, which are those of a killed run."""
+    from filelock import FileLock
+
+    hidden = list(folder.glob(".*"))
+    for lock in hidden:
+        if not re.fullmatch(r"\.[0-9a-f]{12}", lock.stem) or lock.suffix != _DRAFT_LOCK:
+            continue
+        # A held lock raises Timeout, which is an OSError, as does a draft that belongs to another user.
+        with suppress(OSError), FileLock(lock, blocking=False):
+            for draft in hidden:
+                if draft.stem == lock.stem and draft != lock:
+                    _remove(draft)
+            lock.unlink()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a hidden name to write a file or folder under. It becomes `path` only if the block succeeds.
+
+    A lock beside the draft shows that its writer is alive. What a killed writer left in the folder is removed.
+    """
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path.parent.absolute())
+    stem = f".{uuid.uuid4().hex[:12]}"
+    draft = path.with_name(stem + path.suffix)
+    lock = path.with_name(stem + _DRAFT_LOCK)
+    try:
+        with FileLock(lock):
+            try:
+                yield draft
+                draft.replace(path)
+            finally:
+                _remove(draft)
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with atomic_write(path) as draft:
+        draft.write_bytes(content)
+
+
+def pretty_json(value: Any) -> bytes:
+    """Indented, with each list of numbers on one line."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=1)
+    return (
+        re.sub(rb"\[\n[-+.,\deEnul\s]+\]", lambda found: b" ".join(found[0][1:-1].split()).join([b"[", b"]"]), text)
+        + b"\n"
+    )
+
+
+def refuse_overwrite(output: Path, *inputs: Path) -> None:
+    if output.exists() or output.is_symlink():
+        raise InputError(f"{output} exists already. Choose another name or remove it.")
+    for source in inputs:
+        if output.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{output} lies inside the input {source}. Choose a place outside it.")
+
+
+def first_few(names: Any, most: int = 8) -> str:
+    """The first few of many names, for a message."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -1,0 +1,26 @@
+"""Progress and notices. They go to standard error, so that standard output holds only results."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from bench.runtime import processes
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+bars = True  # off in a process that shares the terminal
+
+
+def say(message: str) -> None:
+    if processes.is_main():
+        console.print(message)
+
+
+def track[Item](items: Iterable[Item], label: str, total: int, done: int = 0) -> Iterator[Item]:
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    silent = not (bars and console.is_terminal and processes.is_main())
+    with Progress(*columns, console=console, transient=True, disable=silent, refresh_per_second=2) as bar:
+        task = bar.add_task(label, total=total, completed=done)
+        for item in items:
+            yield item
+            bar.advance(task)

@@ -1,0 +1,104 @@
+"""The scales. A scale changes sizes and step counts, never the code that runs."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from darkbench_adapters.errors import unknown
+from darkbench_adapters.phases import Count
+from darkbench_adapters.sizes import ModelSize
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What --set can change, besides the phases of a training: mostly how much data a run uses. None means all."""
+
+    test_side: Count  # the short side at which VIS models see test videos
+    train_videos: Count | None = None
+    test_videos: Count | None = None
+    video_frames: Count | None = None
+    test_pairs: Count | None = None  # enhancement: scenes, and frames of each
+    pair_frames: Count | None = None
+    bank_sources: Count | None = None
+    bank_windows: Count = 8  # profiles from each source
+    realism_frames: Annotated[int, Meta(ge=2)] = 1354
+    estimator_trials: Count = 320
+    timed_clips: tuple[Count, Count] = (12, 8)  # for a synthesizer's speed: clips, and frames of each
+    feature_crop: Count = 64  # the side at which objects are shown to a detector for t-SNE
+    scenes: tuple[Count, Count, Count] = (96, 32, 12)  # embedded: training videos, test videos, frames of each
+    vis_data: str | None = None  # the VIS data set, if not the first of ytvis_2019, davis and scenes
+    head_layers: Count | None = None  # of the ELVIS head's encoder, if not the recipe's
+    det_data: str | None = None  # the detection set, if not NOD's Sony set and the user's own
+    detector: str | None = None  # that of every row, if not the scale's RetinaNet
+    train_images: Count | None = None
+    test_images: Count | None = None
+    overlap: Literal["refuse", "allow"] = "refuse"  # of test pictures that are training pictures too
+    precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
+
+
+class Scale(NamedTuple):
+    """All that differs between runs of one experiment at different sizes."""
+
+    name: str
+    models: ModelSize
+    settings: Settings
+    has_stand_ins: bool = True  # a missing data set is replaced by another, which the table names
+    expects_gpu: bool = False  # a CPU must be asked for by name
+    builds_side_by_side: bool = False  # on a CPU, its stages are long enough and narrow enough to share the cores
+    caveat: str = ""  # a note under every table
+
+
+SMOKE = Scale(
+    name="smoke",
+    models=ModelSize.MINIMAL,
+    settings=Settings(
+        test_side=54,
+        train_videos=4,
+        test_videos=3,
+        video_frames=5,
+        test_pairs=2,
+        pair_frames=1,
+        bank_sources=3,
+        bank_windows=1,
+        realism_frames=4,
+        estimator_trials=6,
+        timed_clips=(3, 2),
+        scenes=(6, 3, 5),
+        train_images=8,
+        test_images=6,
+    ),
+    caveat="Smoke scale: these scores show wiring, not merit.",
+)
+SMALL = Scale(
+    name="small",
+    models=ModelSize.NARROW,
+    settings=Settings(
+        test_side=126,
+        train_videos=200,
+        test_videos=40,
+        video_frames=36,
+        test_pairs=16,
+        pair_frames=4,
+        bank_sources=48,
+        bank_windows=2,
+        realism_frames=64,
+        train_images=600,
+        test_images=200,
+    ),
+    builds_side_by_side=True,
+)
+PAPER = Scale(
+    name="paper",
+    models=ModelSize.PUBLISHED,
+    settings=Settings(test_side=360, feature_crop=224),
+    has_stand_ins=False,
+    expects_gpu=True,
+)
+SCALES = {scale.name: scale for scale in (SMOKE, SMALL, PAPER)}  # from the quickest to the most telling
+DEFAULT_SCALE = SMALL
+
+
+def scale_named(name: str) -> Scale:
+    """Return the scale of that name, or raise InputError."""
+    if name not in SCALES:
+        raise unknown("scale", name, SCALES)
+    return SCALES[name]

@@ -1,0 +1,1 @@
+"""The cache of stages, and the run that they belong to."""

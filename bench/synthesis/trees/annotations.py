@@ -1,0 +1,82 @@
+"""What annotation files say about pictures: which they list, at what size, and whether as stills or as frames."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.media.images import Size
+from bench.synthesis.trees.formats import read_text
+from darkbench_adapters.errors import InputError
+
+
+class Mention(NamedTuple):
+    """One annotation of one picture."""
+
+    name: str | None  # None where the annotation file is named after the picture
+    size: Size | None
+    is_frame: bool = False
+    is_upright: bool = False  # the format's coordinates are always those after EXIF rotation
+
+
+_YOLO_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[01]?\.?\d+([eE]-?\d+)?){4,}[ \t]*(\r|\n|$)")
+
+
+def _size(height: Any, width: Any) -> Size | None:
+    try:
+        return round(float(height)), round(float(width))
+    except TypeError, ValueError, OverflowError:
+        return None
+
+
+def mentions_in(file: Path) -> list[Mention]:
+    """Return what a COCO, YouTube-VIS, LabelMe, VOC, CVAT or YOLO file says about pictures. Others say nothing."""
+    suffix = file.suffix.lower()
+    if suffix not in (".json", ".xml", ".txt"):
+        return []
+    text = read_text(file)[0].removeprefix("\ufeff")
+    if suffix == ".json":
+        return list(_json_mentions(file, text))
+    if suffix == ".xml":
+        return list(_xml_mentions(text))
+    if _YOLO_LINE.match(text):
+        return [Mention(None, None, is_upright=True)]
+    is_box_list = text.startswith("% bbGt") or re.fullmatch(r"[-\d.\s]*", text)  # ExDark, DARK FACE, or no objects
+    return [Mention(None, None)] if is_box_list else []
+
+
+def _entries(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    listed = document.get(key)
+    return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+
+
+def _json_mentions(file: Path, text: str) -> Iterator[Mention]:
+    if '"images"' not in text and '"videos"' not in text and '"imagePath"' not in text:
+        return
+    try:
+        document, _ = json.JSONDecoder().raw_decode(text.lstrip())  # some files hold a document on each line
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: not valid JSON ({error}).") from None
+    if not isinstance(document, dict):
+        return
+    if "imagePath" in document:
+        yield Mention(None, _size(document.get("imageHeight"), document.get("imageWidth")), is_upright=True)
+    for image in _entries(document, "images"):
+        if isinstance(name := image.get("file_name") or image.get("path"), str):
+            yield Mention(name, _size(image.get("height"), image.get("width")), is_frame="video_id" in image)
+    for video in _entries(document, "videos"):
+        names = video.get("file_names")
+        for name in names if isinstance(names, list) else ():
+            yield Mention(str(name), _size(video.get("height"), video.get("width")), is_frame=True)
+
+
+def _xml_mentions(text: str) -> Iterator[Mention]:
+    if re.search(r"<annotation[\s>]", text):
+        sides = [re.search(rf"<{side}>([^<]*)<", text) for side in ("height", "width")]
+        yield Mention(None, _size(*(side and side[1] for side in sides)), is_frame="<trackid>" in text)
+        return
+    for tag in re.findall(r"<image\s[^>]*>", text):
+        attributes = dict(re.findall(r'(\w+)="([^"]*)"', tag))
+        if "name" in attributes:
+            yield Mention(attributes["name"], _size(attributes.get("height"), attributes.get("width")))

@@ -1,0 +1,1 @@
+"""What differs between the tasks, and the training, predicting and scoring that they share."""
