@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _STRIDE = 32
 
 
-class RetinaNet(Struct, frozen=True, tag=True):
+class RetinaNet(Struct, frozen=True, tag="retinanet"):
     backbone: str
     width: int = 256
     least_anchor: int = 32
@@ -67,7 +67,7 @@ class RetinaNet(Struct, frozen=True, tag=True):
             raise InputError(f"{source} does not fit this model: {' '.join(str(error).split())[:300]}") from None
 
 
-class Hub(Struct, frozen=True, tag=True):
+class Hub(Struct, frozen=True, tag="hub"):
     pretrained: str  # a repository, or a folder
     content: str | None = None  # a folder's hash, or a repository's revision
 
@@ -94,6 +94,7 @@ class Hub(Struct, frozen=True, tag=True):
 class Restorer(Struct, frozen=True):
     """NOD's U-Net alone, as it is pre-trained: an enhancer of single frames."""
 
+    kind: ClassVar[str] = "nod-unet"
     version: ClassVar[int] = 3
     window: ClassVar[int] = 1
     pretrained: ClassVar[str | None] = None
@@ -127,6 +128,7 @@ class Restorer(Struct, frozen=True):
 class NodDetector(Struct, frozen=True):
     """A detector for the classes `names`. One that knows them all by name keeps its class layer."""
 
+    kind: ClassVar[str] = "nod-detector"
     version: ClassVar[int] = 2
     detector: RetinaNet | Hub
     names: tuple[str, ...] = ()

@@ -48,6 +48,7 @@ def _synthesizer(source: Source) -> Any:
 class PluginSynthesizer(Struct, frozen=True):
     """A function f(clip, rng), or a class with `darken` and whichever other methods of a synthesizer it needs."""
 
+    kind: ClassVar[str] = "plugin-synthesizer"
     version: ClassVar[int] = 1
     estimator: ClassVar[str | None] = None
     source: Source
@@ -90,6 +91,7 @@ class PluginSynthesizer(Struct, frozen=True):
 class PluginModel(Struct, frozen=True):
     """A class with `segment`, `detect` or `enhance`. One that is a PyTorch module with `losses` can be trained."""
 
+    kind: ClassVar[str] = "plugin-model"
     version: ClassVar[int] = 1
     pretrained: ClassVar[str | None] = None
     source: Source

@@ -62,6 +62,7 @@ def _from_bank(rng: np.random.Generator, bank: Bank) -> Profile:
 
 
 class Lv(_FrameByFrame, frozen=True):
+    kind: ClassVar[str] = "lv"
     profile_type, darken_frame = lv.Profile, lv.darken
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
@@ -69,6 +70,7 @@ class Lv(_FrameByFrame, frozen=True):
 
 
 class Cui(_FrameByFrame, frozen=True):
+    kind: ClassVar[str] = "cui"
     profile_type, darken_frame = cui.Profile, cui.darken
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
@@ -76,10 +78,12 @@ class Cui(_FrameByFrame, frozen=True):
 
 
 class ReleasedCui(Cui, frozen=True):
+    kind: ClassVar[str] = "cui-released"
     darken_frame = partial(cui.darken, released=True)
 
 
 class Lin(_FrameByFrame, frozen=True):
+    kind: ClassVar[str] = "lin"
     profile_type, darken_frame, estimator = lin.Profile, lin.darken, "den"
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
@@ -87,6 +91,7 @@ class Lin(_FrameByFrame, frozen=True):
 
 
 class ReleasedLin(Lin, frozen=True):
+    kind: ClassVar[str] = "lin-released"
     darken_frame = partial(lin.darken, released=True)
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
@@ -94,6 +99,7 @@ class ReleasedLin(Lin, frozen=True):
 
 
 class Matched(_FrameByFrame, frozen=True):
+    kind: ClassVar[str] = "matched"
     profile_type, darken_frame, measures = matched.Profile, matched.darken, True
     version = 3
 
@@ -116,6 +122,7 @@ class Matched(_FrameByFrame, frozen=True):
 
 
 class RandomElvis(_FrameByFrame, frozen=True):
+    kind: ClassVar[str] = "elvis-random"
     profile_type, darken_frame = elvis.Profile, elvis.darken
     version = 3
 
@@ -130,6 +137,7 @@ class RandomElvis(_FrameByFrame, frozen=True):
 
 
 class Elvis(RandomElvis, frozen=True):
+    kind: ClassVar[str] = "elvis"
     estimator = "vdpnet"
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
