@@ -54,6 +54,7 @@ def _keep_in_float32(module: Any) -> None:
 
 
 class DetrSam2(Struct, frozen=True):
+    kind: ClassVar[str] = "detect-then-track"
     version: ClassVar[int] = 2
     needs: ClassVar[tuple[str, ...]] = (_DETR, _SAM2)
     detector_side: int = 800

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 class EnhanceFirst(Struct, frozen=True):
+    kind: ClassVar[str] = "enhance-then-segment"
     version: ClassVar[int] = 1
     enhancer: Enhancer
     segmenter: Segmenter

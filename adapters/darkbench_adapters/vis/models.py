@@ -21,6 +21,7 @@ Method = Literal["minvis", "genvis", "dvis-segmenter", "dvis", "dvis-offline"]
 
 
 class Mask2FormerVis(Struct, frozen=True):
+    kind: ClassVar[str] = "mask2former-vis"
     version: ClassVar[int] = 5
     method: Method
     size: Architecture
