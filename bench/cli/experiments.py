@@ -32,8 +32,8 @@ def _carry_out(
 ) -> int:
     from bench.experiments import api
     from bench.experiments.request import Request, dry_run, fetch_weights
+    from bench.records.verdicts import by_comparison
     from bench.reports import tables
-    from bench.reports.boards import by_comparison
     from bench.reports.grids import Grid, print_grids
     from bench.runtime import processes
 

@@ -8,7 +8,7 @@ from bench.experiments import clusters, jobs, planning, runner, workers
 from bench.experiments.request import Request, as_assignments
 from bench.experiments.table import PAPERS
 from bench.records.record import Record, read_records
-from bench.reports.boards import by_comparison
+from bench.records.verdicts import by_comparison
 from bench.reports.leaderboards import write_leaderboards
 from bench.runtime import processes
 from bench.runtime.config import FILE

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from bench.experiments.figures.drawing import KINDS
 from bench.experiments.names import TITLES
 from bench.records.record import Record, record_path
+from bench.records.verdicts import by_comparison
 from bench.reports.charts import chart
 from bench.reports.grids import Cell, Grid, Link, Value
 from bench.reports.tables import direction, measured_grid
@@ -31,17 +32,6 @@ class Board(NamedTuple):
     @property
     def slug(self) -> str:
         return "-".join(record_path(self.records[0]).parts[:2])
-
-
-def by_comparison(records: Sequence[Record]) -> list[list[Record]]:
-    """Records that may be ranked together, each group in its table's order."""
-    groups: dict[str, list[Record]] = {}
-    for record in records:
-        groups.setdefault(record.comparison, []).append(record)
-    return [
-        sorted(group, key=lambda record: (record.kind != "retrained", record.kind, record.position, record.name))
-        for group in groups.values()
-    ]
 
 
 def _board(records: Sequence[Record], results: Path) -> Board:

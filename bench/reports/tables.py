@@ -10,10 +10,8 @@ import msgspec
 from bench.data.coverage import Coverage
 from bench.experiments.names import TITLES
 from bench.records.record import Record, record_path
+from bench.records.verdicts import SEEDS_FOR_A_WINNER, winner
 from bench.reports.grids import Cell, Grid, Value, decimals
-from bench.scoring.estimates import paired_interval
-
-SEEDS_FOR_A_WINNER = 3
 
 
 class Reported(msgspec.Struct):
@@ -36,21 +34,6 @@ def direction(metric: str) -> Literal[-1, 0, 1]:
     if metric.startswith(("AP", "AR", "PSNR", "SSIM", "frames_per_s")):
         return 1
     return -1 if metric.startswith(("LPIPS", "KLD", "noise_KLD", "FID", "KID", "FD_", "KD_")) else 0
-
-
-def winner(records: Sequence[Record], metric: str) -> str | None:
-    """The row whose paired interval against every rival excludes zero, over at least three seeds."""
-    rivals = [record for record in records if record.kind == "retrained" and record.metrics.get(metric) is not None]
-    if len(rivals) < 2 or len(rivals[0].seeds) < SEEDS_FOR_A_WINNER or not (sign := direction(metric)):
-        return None
-    best, *others = sorted(rivals, key=lambda record: -sign * (record.metrics[metric] or 0))
-    for other in others:
-        interval = paired_interval(
-            *([score.estimate() for score in record.by_seed[metric]] for record in (best, other))
-        )
-        if interval is None or interval[0] <= 0 <= interval[1]:
-            return None
-    return best.name
 
 
 def _coverage(records: Sequence[Record]) -> list[Coverage]:

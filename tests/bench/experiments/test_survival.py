@@ -1,4 +1,4 @@
-"""Runs that are stopped, share a cache, fill the disk or run in lanes."""
+"""Runs that are stopped, share a cache, fill the disk or run in workers."""
 
 import errno
 import json
@@ -27,7 +27,7 @@ SERVER = """
 import os, sys
 import lpips, torch._dynamo, tensorboardX
 from bench.cli.main import program
-from bench.experiments import api, lanes
+from bench.experiments import api, workers
 from bench.pipeline import checkpoint, loop
 checkpoint.LEAST_SECONDS, checkpoint._SAVING_SHARE = 0.1, 0.3
 for line in sys.stdin:

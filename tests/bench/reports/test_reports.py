@@ -13,8 +13,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bench.records.record import Record, SeedScore, read_records, record_path, write_record
+from bench.records.verdicts import winner
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
-from bench.reports.tables import measured_grid, winner
+from bench.reports.tables import measured_grid
 from bench.runtime.provenance import Environment
 from bench.scoring.estimates import mean_of
 from tests.support import ROOT
@@ -98,7 +99,7 @@ def test_leaderboards_follow_the_records(cli):
     assert not Path("leaderboards").exists()
     cli("leaderboard")
     cli("leaderboard", "--check")
-    write_record(Path("results"), record("lv", [0], comparison="0ther000", scale="smoke"))
+    write_record(Path("results"), record("lv", [0], comparison="0dd00000", scale="smoke"))
     assert cli("leaderboard", "--json").json["written"][:2] == ["leaderboards/README.md", "leaderboards/report.html"]
     page = Path("leaderboards/table5.md").read_text()
     assert page.count("## table5 measured on") == 2 and page.count("as reported by") == 2
