@@ -1,5 +1,6 @@
 """`bench score`: scoring a user's own files."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from bench.cli.options import DEFAULT_OUTPUT, Names, Output, print_json
+from bench.scoring.metrics import BUILT_IN, feature_distances, frame_scorers, spelling
 from darkbench_adapters.errors import InputError
 
 app = App(name="score", help="Score your own files, with 95% intervals.")
@@ -15,9 +17,20 @@ Against = Annotated[Path | None, Parameter(help="Another method's output: adds t
 Device = Annotated[str | None, Parameter(help="For the networks. By default a GPU, if there is one.")]
 
 
+def _metrics_option(built_in: Iterable[str]) -> Parameter:
+    """Return a `--metrics` option whose help lists these metrics."""
+    return Parameter(help=f"Some of {' '.join(map(spelling, built_in))}, or an extension's. By default all.")
+
+
+FrameMetrics = Annotated[Names, _metrics_option(frame_scorers(BUILT_IN))]
+RealismMetrics = Annotated[Names, _metrics_option(feature_distances(BUILT_IN))]
+
+
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Objects:
+class ObjectOptions:
+    """The options that `score vis` and `score det` share."""
+
     against: Against = None
     cap: Annotated[int, Parameter(help="The most predictions of one class in a video or image.")] = 100
     keep: Annotated[
@@ -31,10 +44,10 @@ class Objects:
     plot: Annotated[Path | None, Parameter(help="Draw the curves and the errors to a new .png, .svg or .pdf.")] = None
 
 
-_DEFAULT_OBJECTS = Objects()
+_DEFAULT_OPTIONS = ObjectOptions()
 
 
-def _show(title: str, report: dict[str, Any], output: Output, per_class: bool = False) -> None:
+def _print_report(title: str, report: dict[str, Any], output: Output, per_class: bool = False) -> None:
     if output.is_json:
         print_json(report)
         return
@@ -47,15 +60,16 @@ def _show(title: str, report: dict[str, Any], output: Output, per_class: bool = 
     print_grids(grids, output.format)
 
 
-def _objects(task: str, gt: Path, results: Path, options: Objects, output: Output) -> None:
+def _score_objects(
+    score: Callable[..., dict[str, Any]], gt: Path, results: Path, options: ObjectOptions, output: Output
+) -> None:
+    """Score a results file with `score_vis` or `score_det`, draw the plot if asked, and print the report."""
     from bench.runtime.files import refuse_overwrite
-    from bench.scoring.objects import score_det, score_vis
 
     if options.plot is not None:
         refuse_overwrite(options.plot)
         if options.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise InputError(f"{options.plot}: a plot can be written as .png, .svg or .pdf.")
-    score, errors = score_vis if task == "vis" else score_det, options.errors or options.plot is not None
     report = score(
         gt,
         results,
@@ -63,25 +77,33 @@ def _objects(task: str, gt: Path, results: Path, options: Objects, output: Outpu
         cap=options.cap,
         keep=options.keep,
         slice_by=options.slice_by,
-        errors=errors,
+        errors=options.errors or options.plot is not None,
     )
     if options.plot is not None:
         from bench.reports.scores import plot_objects
 
         plot_objects(report, options.plot)
-    _show(results.name, report, output, options.per_class)
+    _print_report(results.name, report, output, options.per_class)
 
 
 @app.command
-def vis(gt: Path, results: Path, /, *, options: Objects = _DEFAULT_OBJECTS, output: Output = DEFAULT_OUTPUT) -> None:
+def vis(
+    gt: Path, results: Path, /, *, options: ObjectOptions = _DEFAULT_OPTIONS, output: Output = DEFAULT_OUTPUT
+) -> None:
     """YouTube-VIS AP and AR of mask tracks."""
-    _objects("vis", gt, results, options, output)
+    from bench.scoring.objects import score_vis
+
+    _score_objects(score_vis, gt, results, options, output)
 
 
 @app.command
-def det(gt: Path, results: Path, /, *, options: Objects = _DEFAULT_OBJECTS, output: Output = DEFAULT_OUTPUT) -> None:
+def det(
+    gt: Path, results: Path, /, *, options: ObjectOptions = _DEFAULT_OPTIONS, output: Output = DEFAULT_OUTPUT
+) -> None:
     """COCO AP and AR of boxes."""
-    _objects("det", gt, results, options, output)
+    from bench.scoring.objects import score_det
+
+    _score_objects(score_det, gt, results, options, output)
 
 
 @app.command
@@ -90,7 +112,7 @@ def enhance(
     enhanced: Path,
     /,
     *,
-    metrics: Names = ("psnr", "ssim", "lpips"),
+    metrics: FrameMetrics = (),
     match: Literal["histogram", "mean"] | None = None,
     against: Against = None,
     white_level: int | None = None,
@@ -100,16 +122,21 @@ def enhance(
     """PSNR, SSIM and LPIPS of two folders, videos or images.
 
     Args:
-        metrics: Some of psnr ssim lpips.
         match: First fit each output to its reference. This flatters it, and is labelled.
         white_level: The value of white in 16-bit images, such as 1023 for 10 bits or 4095 for 12.
     """
     from bench.scoring.enhancement import score_enhance
 
     report = score_enhance(
-        reference, enhanced, metrics=metrics, match=match, against=against, white_level=white_level, device=device
+        reference,
+        enhanced,
+        metrics=metrics or None,
+        match=match,
+        against=against,
+        white_level=white_level,
+        device=device,
     )
-    _show(enhanced.name, report, output)
+    _print_report(enhanced.name, report, output)
 
 
 @app.command
@@ -118,7 +145,7 @@ def realism(
     synthetic: Path,
     /,
     *,
-    metrics: Names = (),
+    metrics: RealismMetrics = (),
     samples: int = 2048,
     against: Against = None,
     fid_weights: Path | None = None,
@@ -128,17 +155,18 @@ def realism(
     """How like real dark footage synthetic footage is.
 
     Args:
-        metrics: Some of kld noise_kld fid kid fd_dinov2 kd_dinov2.
         samples: The most frames to take from each side.
         fid_weights: A local copy of pytorch-fid's Inception weights.
     """
-    from bench.scoring.realism import METRICS, score_realism
+    from bench.scoring.realism import score_realism
 
-    chosen = metrics or tuple(METRICS)
-    _show(
-        synthetic.name,
-        score_realism(
-            real, synthetic, metrics=chosen, samples=samples, against=against, fid_weights=fid_weights, device=device
-        ),
-        output,
+    report = score_realism(
+        real,
+        synthetic,
+        metrics=metrics or None,
+        samples=samples,
+        against=against,
+        fid_weights=fid_weights,
+        device=device,
     )
+    _print_report(synthetic.name, report, output)

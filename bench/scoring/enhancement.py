@@ -1,9 +1,10 @@
 """Scoring enhanced frames against their references."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -13,111 +14,184 @@ from bench.media.images import read_deep
 from bench.runtime.files import StrPath
 from bench.runtime.progress import track
 from bench.runtime.threads import in_parallel
-from bench.scoring import depths, fidelity
-from bench.scoring.estimates import Estimate, Floats, Scores, coverage, groups_of, interval_notes, mean_of, summary
+from bench.scoring import depths
+from bench.scoring.estimates import (
+    Floats,
+    Scores,
+    coverage,
+    differences,
+    groups_of,
+    interval_notes,
+    mean_of,
+    summary,
+    undefined,
+)
 from bench.scoring.fidelity import Pixels
+from bench.scoring.metrics import (
+    CompareFrames,
+    FrameNetwork,
+    Metric,
+    all_metrics,
+    choose_metrics,
+    frame_metrics,
+    frame_scorers,
+)
 from bench.scoring.pairs import Scene, paired
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 Matching = Literal["histogram", "mean"]
 
-METRICS = {"PSNR": (0.0, np.inf), "SSIM": (-1.0, 1.0), "LPIPS": (0.0, np.inf)}
-_SMALLEST = {"PSNR": 1, "SSIM": fidelity.WINDOW, "LPIPS": 16}
-_BLOCKS = 10
+_RUNS_OF_FRAMES = 10  # into which a single video is cut for its interval
 _PAIRING_NOTES = {
     "affix": "Names were paired without their common prefix, suffix and zero padding, such as {}.",
     "order": "The two sides share no frame names, so frames were paired in order, such as {}.",
 }
 
 
-def matched(output: Pixels, reference: Pixels, matching: Matching | None, white: int = 255) -> Pixels:
+class _LoadedMetric(NamedTuple):
+    """A frame metric whose function is ready to be called."""
+
+    declaration: Metric
+    compare: CompareFrames
+    min_side: int
+    is_network: bool
+
+
+class _FramePair(NamedTuple):
+    """A reference frame and its output. A plain image is still a path, which is left for a thread to decode."""
+
+    reference: Pixels | Path
+    output: Pixels | Path
+    reference_name: str
+    output_name: str
+    white_level: int | None
+
+
+class _FrameResult(NamedTuple):
+    """The scores of one pair of frames, and the largest value in each frame."""
+
+    values: list[float]  # one for each metric
+    reference_peak: depths.Peak
+    output_peak: depths.Peak
+
+
+def match_to_reference(output: Pixels, reference: Pixels, matching: Matching | None, white: int = 255) -> Pixels:
     """Return the output with the reference's histogram in each channel, or scaled to its mean grey. Both flatter it."""
     if matching is None:
         return output
     if matching == "histogram":
         from skimage.exposure import match_histograms
 
-        adjusted = np.stack([match_histograms(output[..., k], reference[..., k]) for k in range(3)], axis=-1)
+        channels = [match_histograms(output[..., channel], reference[..., channel]) for channel in range(3)]
+        adjusted = np.stack(channels, axis=-1)
     else:
-        target, grey = (np.dot(cv2.mean(frame)[:3], (0.299, 0.587, 0.114)) for frame in (reference, output))
-        adjusted = output * (target / grey if grey else 1.0)
+        output_grey = _mean_grey(output)
+        adjusted = output * (_mean_grey(reference) / output_grey if output_grey else 1.0)
     return np.asarray(np.clip(np.rint(adjusted), 0, white), reference.dtype)
 
 
-def _lpips(device: str | None) -> Callable[[Pixels, Pixels, int], float]:
-    from bench.scoring.networks import lpips_vgg
-
-    distance = lpips_vgg(device)
-
-    def on_8_bit_scale(frame: Pixels, white: int) -> Any:
-        return frame if frame.dtype == np.uint8 else frame.astype(np.float32) * (255 / white)
-
-    return lambda reference, output, white: distance(on_8_bit_scale(reference, white), on_8_bit_scale(output, white))
+def _mean_grey(frame: Pixels) -> Any:
+    return np.dot(cv2.mean(frame)[:3], (0.299, 0.587, 0.114))
 
 
-def _lazily(footage: Footage) -> Iterator[Pixels | Path]:
-    """Stream frames at their own depth, or the paths of plain images, which are left for the threads to decode."""
+def _load_metric(name: str, device: str | None) -> _LoadedMetric:
+    """Return a frame metric with its function. Raise WeightsUnavailable if its network cannot be loaded."""
+    declarations = all_metrics()
+    scorers = frame_scorers(declarations.values())
+    if name not in scorers:
+        raise unknown("metric", name, scorers)
+    scorer = scorers[name]
+    if isinstance(scorer, FrameNetwork):
+        return _LoadedMetric(declarations[name], scorer.load(device), scorer.min_side, is_network=True)
+    return _LoadedMetric(declarations[name], scorer.compare, scorer.min_side, is_network=False)
+
+
+def _frames_or_paths(footage: Footage) -> Iterator[Pixels | Path]:
+    """Stream frames at their stored bit depth, or the paths of plain images."""
     if footage.size:
         return footage.frames()
     return footage.deep_frames() if footage.is_video else iter(footage.files)
 
 
+def _frame_name(footage: Footage, index: int) -> str:
+    return f"{footage.files[0]}, frame {index}" if footage.is_video else str(footage.files[index])
+
+
+def _frame_pairs(scenes: Sequence[Scene]) -> Iterator[_FramePair]:
+    for reference, output in scenes:
+        frames = zip(_frames_or_paths(reference), _frames_or_paths(output), strict=False)
+        for index, (reference_frame, output_frame) in enumerate(frames):
+            reference_name = _frame_name(reference, index)
+            output_name = _frame_name(output, index)
+            yield _FramePair(reference_frame, output_frame, reference_name, output_name, reference.white_level)
+
+
+def _decoded(frame: Pixels | Path) -> Pixels:
+    return read_deep(frame) if isinstance(frame, Path) else frame
+
+
+def _score_pair(metrics: Sequence[_LoadedMetric], matching: Matching | None, pair: _FramePair) -> _FrameResult:
+    reference = _decoded(pair.reference)
+    output = _decoded(pair.output)
+    size = f"{reference.shape[1]}x{reference.shape[0]}"
+    output_size = f"{output.shape[1]}x{output.shape[0]}"
+    if output_size != size:
+        raise InputError(f"{pair.output_name} is {output_size}, but its reference {pair.reference_name} is {size}.")
+    for metric in metrics:
+        if min(reference.shape[:2]) < metric.min_side:
+            raise InputError(
+                f"{pair.reference_name}: it is {size}, but {metric.declaration.name} needs "
+                f"{metric.min_side} pixels a side."
+            )
+    reference_peak = depths.peak_of(reference, pair.reference_name, pair.white_level)
+    output_peak = depths.peak_of(output, pair.output_name, pair.white_level)
+    reference, output, white = depths.on_one_scale(reference, output, pair.white_level)
+    output = match_to_reference(output, reference, matching, white)
+    values = [float(metric.compare(reference, output, white)) for metric in metrics]
+    return _FrameResult(values, reference_peak, output_peak)
+
+
 def _frame_values(
-    scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None, device: str | None
+    scenes: Sequence[Scene], metrics: Sequence[_LoadedMetric], matching: Matching | None
 ) -> tuple[list[Floats], list[str]]:
-    """Return each scene's values as (frames, metrics), and notes on the depth of the files."""
-    functions: dict[str, Callable[[Pixels, Pixels, int], float]] = {"PSNR": fidelity.psnr, "SSIM": fidelity.ssim}
-    if "LPIPS" in metrics:
-        functions["LPIPS"] = _lpips(device)
-
-    def measure(job: tuple[Scene, int, Pixels | Path, Pixels | Path]) -> tuple[list[float], depths.Peak, depths.Peak]:
-        scene, index, *given = job
-        reference, output = (read_deep(frame) if isinstance(frame, Path) else frame for frame in given)
-        names = [f"{side.files[0]}, frame {index}" if side.is_video else str(side.files[index]) for side in scene]
-        sizes = [f"{frame.shape[1]}x{frame.shape[0]}" for frame in (reference, output)]
-        if sizes[0] != sizes[1]:
-            raise InputError(f"{names[1]} is {sizes[1]}, but its reference {names[0]} is {sizes[0]}.")
-        if small := [metric for metric in metrics if min(reference.shape[:2]) < _SMALLEST[metric]]:
-            raise InputError(f"{names[0]}: it is {sizes[0]}, but {small[0]} needs {_SMALLEST[small[0]]} pixels a side.")
-        white_level = scene[0].white_level
-        reference_peak = depths.peak_of(reference, names[0], white_level)
-        output_peak = depths.peak_of(output, names[1], white_level)
-        reference, output, white = depths.on_one_scale(reference, output, white_level)
-        output = matched(output, reference, matching, white)
-        return [functions[metric](reference, output, white) for metric in metrics], reference_peak, output_peak
-
-    jobs = (
-        (scene, index, reference, output)
-        for scene in scenes
-        for index, (reference, output) in enumerate(zip(_lazily(scene[0]), _lazily(scene[1]), strict=False))
-    )
+    """Return each scene's values as (frames, metrics), and notes on the bit depth of the files."""
+    score_pair = partial(_score_pair, metrics, matching)
+    results: Iterator[_FrameResult]
+    if any(metric.is_network for metric in metrics):  # a network spreads over the cores by itself
+        results = map(score_pair, _frame_pairs(scenes))
+    else:
+        results = in_parallel(score_pair, _frame_pairs(scenes))
     lengths = [reference.length for reference, _ in scenes]
-    # The network spreads over the cores by itself.
-    done = map(measure, jobs) if "LPIPS" in metrics else in_parallel(measure, jobs)
-    values, reference_peaks, output_peaks = zip(*track(done, "scoring", sum(lengths)), strict=True)
-    notes = depths.checked_notes(reference_peaks, output_peaks, scenes[0][0].white_level)
+    values, reference_peaks, output_peaks = zip(*track(results, "scoring", sum(lengths)), strict=True)
+    first_reference, _ = scenes[0]
+    notes = depths.checked_notes(reference_peaks, output_peaks, first_reference.white_level)
     return np.split(np.array(values), np.cumsum(lengths)[:-1]), notes
+
+
+def _scores_and_notes(
+    scenes: Sequence[Scene], metrics: Sequence[_LoadedMetric], matching: Matching | None
+) -> tuple[Scores, list[str]]:
+    values_by_scene, notes = _frame_values(scenes, metrics, matching)
+    if len(scenes) > 1:
+        values = np.array([scene_values.mean(0) for scene_values in values_by_scene])
+        groups = groups_of(len(scenes))
+    else:  # within one video, runs of frames are the nearest thing to independent units
+        values = values_by_scene[0]
+        groups = np.arange(len(values)) * min(_RUNS_OF_FRAMES, len(values)) // len(values)
+    scores = {
+        metric.declaration.name: mean_of(values[:, column], groups, metric.declaration.bounds)
+        for column, metric in enumerate(metrics)
+    }
+    return scores, notes
 
 
 def scene_scores(
     scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None = None, device: str | None = None
 ) -> Scores:
-    """Return each metric's mean over the frames of each scene, then over scenes."""
-    return _scores_and_notes(scenes, metrics, matching, device)[0]
-
-
-def _scores_and_notes(
-    scenes: Sequence[Scene], metrics: Sequence[str], matching: Matching | None, device: str | None
-) -> tuple[Scores, list[str]]:
-    values, notes = _frame_values(scenes, metrics, matching, device)
-    if len(scenes) > 1:
-        units, groups = np.array([scene.mean(0) for scene in values]), groups_of(len(scenes))
-    else:  # within one video, runs of frames are the nearest thing to independent units
-        units = values[0]
-        groups = np.arange(len(units)) * min(_BLOCKS, len(units)) // len(units)
-    scores = {metric: mean_of(units[:, column], groups, METRICS[metric]) for column, metric in enumerate(metrics)}
-    return scores, notes
+    """Return each metric's mean over the frames of each scene, then over scenes. See `metrics.frame_metrics`."""
+    scores, _ = _scores_and_notes(scenes, [_load_metric(name, device) for name in metrics], matching)
+    return scores
 
 
 def pair_up(reference: Path, output: Path) -> list[Scene]:
@@ -129,16 +203,39 @@ def _scenes_and_notes(reference: Path, output: Path, white_level: int | None) ->
     """Return the paired scenes, whether any was paired in order, and notes on how they were paired."""
     scenes, examples = paired(reference, output)
     if white_level is not None:
-        scenes = [(replace(a, white_level=white_level), replace(b, white_level=white_level)) for a, b in scenes]
+        scenes = [
+            (replace(references, white_level=white_level), replace(outputs, white_level=white_level))
+            for references, outputs in scenes
+        ]
     notes = [_PAIRING_NOTES[rule].format(example) for rule, example in examples.items() if rule in _PAIRING_NOTES]
     return scenes, "order" in examples, notes
+
+
+def _load_available(names: Sequence[str], device: str | None) -> tuple[list[_LoadedMetric], dict[str, str]]:
+    """Return the metrics that can be loaded, and for each of the others the reason why not."""
+    loaded = []
+    unavailable = {}
+    for name in names:
+        try:
+            loaded.append(_load_metric(name, device))
+        except WeightsUnavailable as error:
+            unavailable[name] = str(error)
+    return loaded, unavailable
+
+
+def _variants(names: Sequence[str]) -> dict[str, str]:
+    """Return the declared variant of each of these metrics that has one."""
+    scorers = frame_scorers(all_metrics()[name] for name in names)
+    return {
+        name: scorer.variant for name, scorer in scorers.items() if isinstance(scorer, FrameNetwork) and scorer.variant
+    }
 
 
 def score_enhance(
     reference: StrPath,
     output: StrPath,
     *,
-    metrics: Sequence[str] = tuple(METRICS),
+    metrics: Sequence[str] | None = None,
     match: Matching | None = None,
     against: StrPath | None = None,
     white_level: int | None = None,
@@ -146,47 +243,42 @@ def score_enhance(
 ) -> dict[str, Any]:
     """Return PSNR, SSIM and LPIPS of two images, videos or folders, with 95% intervals.
 
+    `metrics` chooses among these and the frame metrics of extensions; by default all are computed.
     `match` first fits each output to its reference's "histogram" or "mean". `against` adds the paired
     difference from another output. `white_level` is the value of white in 16-bit images, such as 1023 for 10 bits.
     """
-    wanted = list(dict.fromkeys(name.upper() for name in ([metrics] if isinstance(metrics, str) else metrics)))
-    for name in wanted:
-        if name not in METRICS:
-            raise unknown("metric", name.lower(), [known.lower() for known in METRICS])
-    if match not in (None, "histogram", "mean"):
-        raise unknown("matching", str(match), ["histogram", "mean"])
+    names = choose_metrics(metrics, frame_metrics())
+    if match is not None and match not in get_args(Matching):
+        raise unknown("matching", str(match), get_args(Matching))
     if white_level is not None and not 1 <= white_level <= depths.FULL_RANGE:
         raise InputError(f"The white level must be from 1 to {depths.FULL_RANGE}, not {white_level}.")
-    scenes, in_order, notes = _scenes_and_notes(Path(reference), Path(output), white_level)
-    rival = None
+
+    scenes, paired_by_order, notes = _scenes_and_notes(Path(reference), Path(output), white_level)
+    baseline_scenes = None
     if against is not None:
-        rival, _, rival_notes = _scenes_and_notes(Path(reference), Path(against), white_level)
-        notes += [f"In {against}: {note}" for note in rival_notes]
-        if len(rival) != len(scenes):
+        baseline_scenes, _, baseline_notes = _scenes_and_notes(Path(reference), Path(against), white_level)
+        notes += [f"In {against}: {note}" for note in baseline_notes]
+        if len(baseline_scenes) != len(scenes):
             raise InputError(f"{against} and {output} must both be videos or both be folders.")
-    unavailable = {}
-    try:
-        scores, depth_notes = _scores_and_notes(scenes, wanted, match, device)
-    except WeightsUnavailable as error:
-        unavailable["LPIPS"] = str(error)
-        scores, depth_notes = _scores_and_notes(scenes, [name for name in wanted if name != "LPIPS"], match, device)
+
+    loaded, unavailable = _load_available(names, device)
+    scores, depth_notes = _scores_and_notes(scenes, loaded, match)
     notes += depth_notes
-    report = summary({name: scores.get(name, Estimate(np.nan, np.empty(0))) for name in wanted})
-    if rival is not None:
-        others, rival_notes = _scores_and_notes(rival, list(scores), match, device)
-        notes += [note for note in rival_notes if note not in notes]
-        report["difference"] = summary({name: score.minus(others[name]) for name, score in scores.items()})
+    report = summary({name: scores.get(name, undefined()) for name in names})
+    if baseline_scenes is not None:
+        baseline_scores, baseline_notes = _scores_and_notes(baseline_scenes, loaded, match)
+        notes += [note for note in baseline_notes if note not in notes]
+        report["difference"] = summary(differences(scores, baseline_scores))
     if match is not None:
         notes.append(f"With {match} matching to the reference: not comparable with plain scores.")
-    protocol: dict[str, Any] = {"matching": match, "paired_by_order": in_order, "white_level": white_level}
-    if "LPIPS" in wanted:
-        protocol["LPIPS"] = "VGG-16, version 0.1"
-    frames = sum(scene[0].length for scene in scenes)
-    used = f"{frames:,} of {frames:,} reference frames were scored, and each has an output."
+
+    frames = sum(references.length for references, _ in scenes)
+    coverage_note = f"{frames:,} of {frames:,} reference frames were scored, and each has an output."
+    protocol = {"matching": match, "paired_by_order": paired_by_order, "white_level": white_level, **_variants(names)}
     return report | {
         "protocol": protocol,
         "counts": {"scenes": len(scenes), "frames": frames},
         "coverage": coverage(frames, frames),
-        "notes": [used, *notes, *interval_notes(report, report.get("difference", report))],
+        "notes": [coverage_note, *notes, *interval_notes(report, report.get("difference", report))],
         "unavailable": unavailable,
     }

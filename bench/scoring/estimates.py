@@ -47,6 +47,16 @@ class Estimate(NamedTuple):
 Scores = dict[str, Estimate]
 
 
+def undefined() -> Estimate:
+    """Return a score that has no value and no interval."""
+    return Estimate(math.nan, np.empty(0))
+
+
+def differences(scores: Scores, baseline: Scores) -> Scores:
+    """Return each score less the baseline's score of the same name."""
+    return {name: score.minus(baseline[name]) for name, score in scores.items()}
+
+
 def _around(value: float, variance: float, freedom: float, bounds: Interval) -> Interval | None:
     from scipy.special import stdtrit
 

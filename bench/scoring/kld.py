@@ -24,33 +24,41 @@ _UNIFORM_SHARE = 1e-3  # mixed into both sides, so that sets with nothing in com
 
 
 class Histograms(NamedTuple):
+    """The counts of one frame that the two divergences compare."""
+
     levels: Floats  # (3, 256)
     residuals: Floats  # (bands of brightness, bins)
 
 
 def histograms(frame: Frame) -> Histograms:
+    """Return the histograms of a frame's pixel levels, and of the high-pass residuals in its flatter half."""
     levels = np.stack([np.bincount(frame[..., channel].ravel(), minlength=256) for channel in range(3)])
     smooth = cv2.GaussianBlur(frame.astype(np.float32), (0, 0), _SMOOTHING)
     grey = smooth @ np.full(3, 1 / 3, np.float32)
     slope = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1))[1:-1, 1:-1]
-    flat = slope <= np.median(slope)  # the flatter half of this frame
-    residual = cv2.filter2D(frame, cv2.CV_16S, _HIGH_PASS)[1:-1, 1:-1][flat]
-    bands = np.searchsorted(_BAND_EDGES, np.rint(smooth[1:-1, 1:-1][flat]), side="right")
-    counts = np.bincount(
-        (bands * _BINS + _BIN_OF[residual - _RESIDUALS[0]]).ravel(), minlength=(len(_BAND_EDGES) + 1) * _BINS
-    )
+    is_flat = slope <= np.median(slope)
+    residuals = cv2.filter2D(frame, cv2.CV_16S, _HIGH_PASS)[1:-1, 1:-1][is_flat]
+    bands = np.searchsorted(_BAND_EDGES, np.rint(smooth[1:-1, 1:-1][is_flat]), side="right")
+    bins = bands * _BINS + _BIN_OF[residuals - _RESIDUALS[0]]
+    counts = np.bincount(bins.ravel(), minlength=(len(_BAND_EDGES) + 1) * _BINS)
     return Histograms(levels.astype(float), counts.reshape(-1, _BINS).astype(float))
 
 
+def _probabilities(counts: Floats) -> Floats:
+    """Return each row of counts as a smoothed distribution. An empty row becomes uniform."""
+    totals = np.maximum(counts.sum(1, keepdims=True), 1)
+    smoothed = (1 - _UNIFORM_SHARE) * counts / totals + _UNIFORM_SHARE / counts.shape[1]
+    probabilities: Floats = smoothed / smoothed.sum(1, keepdims=True)
+    return probabilities
+
+
 def divergence(real: Floats, synthetic: Floats) -> float:
-    """KL(real || synthetic) in nats within each row of counts, weighted by the rows' shares of the real."""
-
-    def shares(counts: Floats) -> Floats:
-        smoothed = (1 - _UNIFORM_SHARE) * counts / np.maximum(
-            counts.sum(1, keepdims=True), 1
-        ) + _UNIFORM_SHARE / counts.shape[1]
-        result: Floats = smoothed / smoothed.sum(1, keepdims=True)  # an empty row becomes uniform
-        return result
-
-    p, q = shares(real), shares(synthetic)
+    """Return KL(real || synthetic) in nats within each row of counts, weighted by the rows' shares of the real."""
+    p = _probabilities(real)
+    q = _probabilities(synthetic)
     return max(float(np.average((p * np.log(p / q)).sum(1), weights=real.sum(1))), 0.0)
+
+
+def pooled_divergence(real: Floats, synthetic: Floats) -> float:
+    """Return the divergence between the summed histograms of two sets of frames, each (frames, rows, bins)."""
+    return divergence(real.sum(0), synthetic.sum(0))

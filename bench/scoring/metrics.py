@@ -1,13 +1,21 @@
-"""The metrics: what each column of a table means, and which way is better."""
+"""The metrics: what each column of a table means, which way is better, and how it is computed.
+
+This module imports no NumPy, so that help and lists are instant. It names functions with `Lazy`.
+"""
 
 import math
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from bench.runtime.extensions import with_extensions
 from darkbench_adapters.errors import unknown
+from darkbench_adapters.lazy import Lazy
 from darkbench_adapters.weights.pretrained import DINOV2_SMALL, FID_INCEPTION, VGG16
 
+# Takes the reference, the output and the value of white. The frames are RGB arrays (height, width, 3) of one type,
+# uint8 or uint16.
+type CompareFrames = Callable[[Any, Any, int], float]
 type Direction = Literal[-1, 0, 1]
 
 HIGHER: Direction = 1
@@ -17,6 +25,38 @@ NEITHER: Direction = 0
 PERCENT = (0.0, 100.0)
 POSITIVE = (0.0, math.inf)
 UNBOUNDED = (-math.inf, math.inf)
+
+
+class FrameFunction(NamedTuple):
+    """A plain function that compares an output frame with its reference. Several threads call it at once."""
+
+    compare: CompareFrames
+    min_side: int = 1  # the least height and width of a frame, in pixels
+
+
+class FrameNetwork(NamedTuple):
+    """A network that compares an output frame with its reference. It is loaded first, and given a pair at a time."""
+
+    load: Callable[[str | None], CompareFrames]  # takes the device's name; may raise WeightsUnavailable
+    min_side: int = 1
+    variant: str = ""  # which form of the metric this is; reported beside the scores
+
+
+class Features(NamedTuple):
+    """What a realism metric measures of each frame."""
+
+    name: str
+    # Takes the device's name, and returns a function from frames to an array (frames, features).
+    # None for the histograms of `kld.py`, which need no network.
+    load: Callable[..., Callable[[Any], Any]] | None = None
+    accepts_weights_file: bool = False  # if so, `load` first takes the path of a local copy, or None
+
+
+class FeatureDistance(NamedTuple):
+    """A distance between two sets of frames, which need not show the same scenes."""
+
+    features: Features
+    distance: Callable[[Any, Any], float]  # takes the real frames' features, then the synthetic frames'
 
 
 class Metric(NamedTuple):
@@ -29,11 +69,22 @@ class Metric(NamedTuple):
     bounds: tuple[float, float] = UNBOUNDED
     decimals: int = 3
     weights: tuple[str, ...] = ()  # the pretrained weights that it needs; without them it shows as unavailable
+    computed_by: FrameFunction | FrameNetwork | FeatureDistance | None = None  # None if a task or a table computes it
 
 
 def _percentage(name: str, meaning: str) -> Metric:
     return Metric(name, HIGHER, meaning, "%", PERCENT, decimals=1)
 
+
+def _realism(name: str, meaning: str, features: Features, distance: Lazy, **fields: Any) -> Metric:
+    return Metric(name, LOWER, meaning, bounds=POSITIVE, computed_by=FeatureDistance(features, distance), **fields)
+
+
+_INCEPTION = Features("inception", Lazy("bench.scoring.networks:inception"), accepts_weights_file=True)
+_DINOV2 = Features("dinov2", Lazy("bench.scoring.networks:dinov2"))
+_KLD = Lazy("bench.scoring.kld:pooled_divergence")
+_FRECHET = Lazy("bench.scoring.distances:frechet")
+_KERNEL = Lazy("bench.scoring.distances:kernel_distance")
 
 _SIZES = {"s": "small", "m": "medium", "l": "large"}
 _PRECISIONS = {
@@ -71,15 +122,40 @@ BUILT_IN = (
         for name in _PRECISIONS
     ),
     Metric("kept", NEITHER, "The share of a model's own clean AP that it keeps", "%", POSITIVE, decimals=1),
-    Metric("PSNR", HIGHER, "Peak signal-to-noise ratio against the reference", "dB", POSITIVE, decimals=2),
-    Metric("SSIM", HIGHER, "Structural similarity to the reference", bounds=(-1.0, 1.0)),
-    Metric("LPIPS", LOWER, "Perceptual distance from the reference, on VGG-16", bounds=POSITIVE, weights=(VGG16,)),
-    Metric("KLD", LOWER, "Divergence between real and synthetic pixel levels", "nats", POSITIVE),
-    Metric("noise_KLD", LOWER, "Divergence between real and synthetic noise", "nats", POSITIVE),
-    Metric("FID", LOWER, "Fréchet distance of Inception features", "", POSITIVE, 1, (FID_INCEPTION,)),
-    Metric("KID", LOWER, "Kernel distance of Inception features", "", POSITIVE, 3, (FID_INCEPTION,)),
-    Metric("FD_DINOv2", LOWER, "Fréchet distance of DINOv2 features", "", POSITIVE, 1, (DINOV2_SMALL,)),
-    Metric("KD_DINOv2", LOWER, "Kernel distance of DINOv2 features", "", POSITIVE, 3, (DINOV2_SMALL,)),
+    Metric(
+        "PSNR",
+        HIGHER,
+        "Peak signal-to-noise ratio against the reference",
+        unit="dB",
+        bounds=POSITIVE,
+        decimals=2,
+        computed_by=FrameFunction(Lazy("bench.scoring.fidelity:psnr")),
+    ),
+    Metric(
+        "SSIM",
+        HIGHER,
+        "Structural similarity to the reference",
+        bounds=(-1.0, 1.0),
+        computed_by=FrameFunction(Lazy("bench.scoring.fidelity:ssim"), min_side=11),
+    ),
+    Metric(
+        "LPIPS",
+        LOWER,
+        "Perceptual distance from the reference, on VGG-16",
+        bounds=POSITIVE,
+        weights=(VGG16,),
+        computed_by=FrameNetwork(Lazy("bench.scoring.networks:load_lpips"), min_side=16, variant="VGG-16, version 0.1"),
+    ),
+    _realism("KLD", "Divergence between real and synthetic pixel levels", Features("levels"), _KLD, unit="nats"),
+    _realism("noise_KLD", "Divergence between real and synthetic noise", Features("residuals"), _KLD, unit="nats"),
+    _realism(
+        "FID", "Fréchet distance of Inception features", _INCEPTION, _FRECHET, decimals=1, weights=(FID_INCEPTION,)
+    ),
+    _realism("KID", "Kernel distance of Inception features", _INCEPTION, _KERNEL, weights=(FID_INCEPTION,)),
+    _realism(
+        "FD_DINOv2", "Fréchet distance of DINOv2 features", _DINOV2, _FRECHET, decimals=1, weights=(DINOV2_SMALL,)
+    ),
+    _realism("KD_DINOv2", "Kernel distance of DINOv2 features", _DINOV2, _KERNEL, weights=(DINOV2_SMALL,)),
     Metric("samples", NEITHER, "The frames that were compared on each side", "frames", POSITIVE, decimals=0),
     Metric("frames_per_s", HIGHER, "The speed of darkening 720p frames", "frames/s", POSITIVE, decimals=0),
     Metric("Min", NEITHER, "The fewest instances in a video", "instances", POSITIVE, decimals=0),
@@ -112,3 +188,42 @@ def metric_of(column: str) -> Metric:
     if metric is None:
         raise unknown("metric", column, all_metrics())
     return metric
+
+
+def frame_scorers(metrics: Iterable[Metric]) -> dict[str, FrameFunction | FrameNetwork]:
+    """Return, by name, how those of the metrics that compare an output frame with its reference are computed."""
+    kinds = (FrameFunction, FrameNetwork)
+    return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, kinds)}
+
+
+def feature_distances(metrics: Iterable[Metric]) -> dict[str, FeatureDistance]:
+    """Return, by name, how those of the metrics that measure realism are computed."""
+    return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, FeatureDistance)}
+
+
+def frame_metrics() -> list[str]:
+    """Return the names of the metrics that compare an output frame with its reference, the extensions' last."""
+    return list(frame_scorers(all_metrics().values()))
+
+
+def realism_metrics() -> list[str]:
+    """Return the names of the metrics that compare synthetic footage with real, the extensions' last."""
+    return list(feature_distances(all_metrics().values()))
+
+
+def spelling(name: str) -> str:
+    """Return a metric's name as `--metrics` lists it: in lower case, with underscores for hyphens."""
+    return name.lower().replace("-", "_")
+
+
+def choose_metrics(requested: Sequence[str] | None, choices: Sequence[str]) -> list[str]:
+    """Return the declared names of the requested metrics, each once, or all the choices if `requested` is None."""
+    if requested is None:
+        return list(choices)
+    if isinstance(requested, str):
+        requested = [requested]
+    by_spelling = {spelling(name): name for name in choices}
+    for name in requested:
+        if spelling(name) not in by_spelling:
+            raise unknown("metric", name.lower(), by_spelling)
+    return list(dict.fromkeys(by_spelling[spelling(name)] for name in requested))

@@ -1,9 +1,9 @@
-"""The pretrained networks behind LPIPS and the Fréchet distances. None ever runs on other weights."""
+"""The pretrained networks behind LPIPS and the Fréchet distances. Each runs only on its published weights."""
 
 import warnings
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from bench.scoring.estimates import Floats
+from bench.scoring.metrics import CompareFrames
 from darkbench_adapters.protocols import Frame
 from darkbench_adapters.tensors import best_device
 from darkbench_adapters.weights import checkpoints, pretrained
@@ -25,19 +26,23 @@ from darkbench_adapters.weights.pretrained import (
     quiet_transformers,
 )
 
+type FeatureExtractor = Callable[[Iterable[Frame]], Floats]  # returns (frames, features)
+
 _BATCH = 16
 
 
 def _unit_image(frame: Frame, device: torch.device) -> Tensor:
+    """Return a frame as a batch of one, (1, 3, height, width), with values from 0 to 1."""
     return torch.tensor(frame[None], device=device).permute(0, 3, 1, 2) / 255
 
 
 @lru_cache(maxsize=1)
 def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]:
-    """LPIPS 0.1 on torchvision's VGG-16, whose weights the hub holds under timm's name."""
+    """Return a function that gives LPIPS 0.1 of two frames with values from 0 to 255."""
     import lpips
 
-    tensors, device = hub_tensors(VGG16), best_device(device_name)
+    tensors = hub_tensors(VGG16)  # torchvision's weights, which the hub holds under timm's name
+    device = best_device(device_name)
     with warnings.catch_warnings(action="ignore"):  # it calls torchvision in an outdated way
         network = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
     # The package's own loader fails on its linear layers, which are in PyTorch's format from before 1.6.
@@ -54,17 +59,28 @@ def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]
     return distance
 
 
+def _on_8_bit_scale(frame: Any, white: int) -> Any:
+    return frame if frame.dtype == np.uint8 else frame.astype(np.float32) * (255 / white)
+
+
+def load_lpips(device_name: str | None = None) -> CompareFrames:
+    """Return a function that gives LPIPS of a reference and an output of any bit depth, given their white."""
+    distance = lpips_vgg(device_name)
+    return lambda reference, output, white: distance(_on_8_bit_scale(reference, white), _on_8_bit_scale(output, white))
+
+
 @torch.no_grad()
 def _features(network: Callable[[Tensor], Tensor], images: Iterable[Tensor]) -> Floats:
-    remaining, parts = iter(images), []
-    while batch := list(islice(remaining, _BATCH)):
+    parts = []
+    for batch in batched(images, _BATCH, strict=False):
         parts.append(network(torch.cat(batch)).flatten(1).double().cpu().numpy())
     return np.concatenate(parts)
 
 
-def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
-    """DINOv2-small's class token, of the whole frame at 224x224."""
-    folder, device = hub_folder(DINOV2_SMALL), best_device(device_name)
+def dinov2(device_name: str | None = None) -> FeatureExtractor:
+    """Return a function that gives DINOv2-small's class token of each frame, resized whole to 224x224."""
+    folder = hub_folder(DINOV2_SMALL)
+    device = best_device(device_name)
     from transformers import Dinov2Model
 
     quiet_transformers()
@@ -80,7 +96,8 @@ def dinov2(device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats
 
 
 def _fid_inception() -> Any:
-    """torchvision's Inception with pytorch-fid's blocks. That package builds it only together with its download."""
+    """Return torchvision's Inception with pytorch-fid's blocks."""
+    # pytorch-fid builds this network only together with its download.
     from pytorch_fid import inception as fid
     from torchvision.models import Inception3
 
@@ -97,8 +114,8 @@ def _fid_inception() -> Any:
     return network
 
 
-def inception(file: Path | None = None, device_name: str | None = None) -> Callable[[Iterable[Frame]], Floats]:
-    """pytorch-fid's network and resizing, with its own download or a local copy of that file."""
+def inception(file: Path | None = None, device_name: str | None = None) -> FeatureExtractor:
+    """Return a function that gives pytorch-fid's features of each frame. `file` is a local copy of its weights."""
     from pytorch_fid.inception import FID_WEIGHTS_URL
 
     device = best_device(device_name)
