@@ -83,10 +83,11 @@ def lmot_s(
     """
     from bench.data.catalogue import missing
     from bench.data.lmot_s import build
+    from bench.data.locations import set_folders
     from bench.stages.run import make_run
     from darkbench_adapters.vis.sam import box_segmenter
 
-    sets = make_run(data=data, device=device).data
+    sets = set_folders(make_run(data=data, device=device))
     if "lmot" not in sets:
         raise InputError(missing("lmot"))
     done = build(

@@ -9,9 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.photos import Photos
 from bench.data.selection import evenly_spaced
-from bench.data.types import Pair, Videos
+from bench.data.types import Content, decoded_small, scenes_in
 from bench.media.footage import Footage
 from bench.runtime.files import first_few
 from bench.runtime.threads import in_parallel
@@ -21,6 +20,7 @@ from darkbench_adapters.errors import InputError
 type Thumbnails = NDArray[np.uint8]  # (frames, _SIDE * _SIDE), grey
 
 _SIDE = 32
+_PHOTO_SIDE = 8 * _SIDE
 _TRAINING_FRAMES = 8  # of each training video; they are compared with every test frame
 _BLOCK = 2048  # thumbnails that are compared at once
 # Two thumbnails show one picture if they differ nowhere by more than saving it again would cause. Two moments of one
@@ -30,12 +30,10 @@ _MOST_DIFFERENCE = 0.2  # of the picture's standard deviation
 _LEAST_DEVIATION = 2.0  # levels; blank frames are alike without being copies
 
 
-def _footage_in(data: Videos | Photos | Sequence[Pair | Footage]) -> list[Footage]:
-    if isinstance(data, Videos):
-        return [video.footage for video in data.videos]
-    if isinstance(data, Photos):
-        return [photo.footage(8 * _SIDE if min(photo.size) > 8 * _SIDE else None) for photo in data.photos]
-    return [footage for entry in data for footage in (entry if isinstance(entry, Pair) else [entry])]
+def _footage_in(content: Content) -> list[Footage]:
+    """Return every side of every scene. Large photographs are decoded at a reduced size."""
+    sides = [side for scene in scenes_in(content) for side in scene.sides]
+    return [decoded_small(side, _PHOTO_SIDE) if min(side.annotated or (0,)) > _PHOTO_SIDE else side for side in sides]
 
 
 def _thumbnails(scenes: Sequence[Footage], frames_each: int | None) -> tuple[Thumbnails, list[str]]:

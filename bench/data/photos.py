@@ -1,6 +1,6 @@
 """Images with boxes, and their form in COCO's files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.data.coverage import Coverage
+from bench.data.types import Scene
 from bench.media.footage import Footage
 from bench.media.images import Size, with_short_side
 from bench.scoring import coco_json
@@ -16,65 +17,93 @@ from bench.scoring.coco_json import Category, Id
 
 
 class Photo(NamedTuple):
+    """An image with the box of each object."""
+
     name: str  # its file_name
     file: Path | None  # None until the images are looked for
     id: Id
     size: Size
     boxes: NDArray[np.float64]  # (objects, 4): left, top, width and height, in full-size pixels
-    labels: NDArray[np.int64]  # places among the categories
+    labels: NDArray[np.int64]  # indices into the categories
     areas: NDArray[np.float64]
     crowd: NDArray[np.bool_]
-    extreme: NDArray[np.bool_] | None  # where the annotations say
+    extreme: NDArray[np.bool_] | None  # which objects are extremely dark, where the annotations say
 
     @staticmethod
     def unlabelled(name: str, file: Path | None, number: int, size: Size) -> Photo:
+        """Return a photo without objects, whose id is `number`."""
         return Photo(
             name, file, number, size, np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool), None
         )
 
     def footage(self, side: int | None = None) -> Footage:
-        """At a short side of `side`, decoded no larger than that needs."""
+        """Return the image as footage with a short side of `side`, decoded no larger than that needs."""
         assert self.file is not None
-        return Footage(self.name, (self.file,), with_short_side(self.size, side) if side else None, annotated=self.size)
+        size = with_short_side(self.size, side) if side else None
+        return Footage(self.name, (self.file,), size, annotated=self.size)
 
 
 class Photos(NamedTuple):
+    """Images with boxes, and their classes."""
+
     photos: list[Photo]
     categories: list[Category]
     uncut: Sequence[Photo] = ()  # the whole set, where a scale may have left images out
+    stream: Footage | None = None  # where set, the photos are this footage's frames in order, and have no files
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Return the name of each class, or its id where it has none."""
+        return tuple(category.name or str(category.id) for category in self.categories)
 
     def coverage(self, data: str) -> Coverage:
         """Return how much of the whole set these images are."""
         return Coverage(data, "images", len(self.photos), len(self.uncut or self.photos))
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(category.name or str(category.id) for category in self.categories)
+    def scenes(self) -> list[Scene]:
+        """Return each image as footage, with its annotated size; or the stream, if there is one."""
+        if self.stream is not None:
+            return [Scene([self.stream], has_one_size=False)]
+        return [Scene([photo.footage()], photo.size) for photo in self.photos]
 
     def truth_json(self, *, labelled: bool = True) -> bytes:
+        """Return the labels as a COCO file. Unless `labelled`, it lists only the images and the classes."""
         images = [
-            {"id": own.id, "file_name": own.name, "height": own.size[0], "width": own.size[1]} for own in self.photos
+            {"id": photo.id, "file_name": photo.name, "height": photo.size[0], "width": photo.size[1]}
+            for photo in self.photos
         ]
-        annotations = [
-            {"image_id": own.id, "category_id": self.categories[own.labels[k]].id, "bbox": own.boxes[k].tolist()}
-            | {"area": float(own.areas[k]), "iscrowd": int(own.crowd[k])}
-            | ({} if own.extreme is None else {"isextreme": bool(own.extreme[k])})
-            for own in self.photos
-            for k in range(len(own.boxes) * labelled)
-        ]
-        numbered = [entry | {"id": number} for number, entry in enumerate(annotations, start=1)]
+        annotations = self._annotations() if labelled else ()
+        numbered = [annotation | {"id": number} for number, annotation in enumerate(annotations, start=1)]
         return msgspec.json.encode({"images": images, "categories": self.categories, "annotations": numbered})
+
+    def _annotations(self) -> Iterator[dict[str, object]]:
+        for photo in self.photos:
+            for index, box in enumerate(photo.boxes):
+                annotation: dict[str, object] = {
+                    "image_id": photo.id,
+                    "category_id": self.categories[photo.labels[index]].id,
+                    "bbox": box.tolist(),
+                    "area": float(photo.areas[index]),
+                    "iscrowd": int(photo.crowd[index]),
+                }
+                if photo.extreme is not None:
+                    annotation["isextreme"] = bool(photo.extreme[index])
+                yield annotation
 
 
 def result_entries(
     photo: Photo, categories: Sequence[Category], found: Sequence[NDArray[np.generic]], seen: Size
 ) -> list[coco_json.FoundBox]:
-    """Boxes found at the size `seen`, in full-size pixels and with their file's name."""
-    corners = np.clip(
-        found[0].astype(float) * (np.divide(photo.size, seen)[::-1].tolist() * 2), 0, photo.size[::-1] * 2
-    )
-    sides = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2).tolist()
+    """Return detections as COCO results, in full-size pixels and with their file's name.
+
+    `found` holds the corners (objects, 4), the scores and the labels that a detector gave for an image of size `seen`.
+    """
+    height, width = photo.size
+    y_scale, x_scale = np.divide(photo.size, seen).tolist()
+    corners = found[0].astype(float) * [x_scale, y_scale, x_scale, y_scale]
+    corners = np.clip(corners, 0, (width, height, width, height))
+    boxes = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2).tolist()
     return [
         coco_json.FoundBox(photo.id, categories[label].id, score, coco_json.Box(*box), photo.name)
-        for box, score, label in zip(sides, found[1].tolist(), found[2].tolist(), strict=True)
+        for box, score, label in zip(boxes, found[1].tolist(), found[2].tolist(), strict=True)
     ]

@@ -7,6 +7,7 @@ import msgspec
 
 from bench.data.box_sets import box_data
 from bench.data.dark_sets import pair_data, real_dark_test
+from bench.data.locations import every_place
 from bench.data.video_sets import vis_data
 from bench.runtime.files import atomic_write, refuse_overwrite
 from bench.stages.run import Run
@@ -21,8 +22,7 @@ def export(run: Run, table: str, output: Path) -> dict[str, Any]:
     """Write the test input of a table, and return what was written. Of several data sets, the first is taken."""
     if table.lower() not in map(str.lower, _TABLES):
         raise unknown("table to export", table, _TABLES)
-    listed = [Path(place).expanduser() for place in run.config.typed_places()]
-    refuse_overwrite(output, *run.folders.values(), *listed)
+    refuse_overwrite(output, *every_place(run))
     side, table = run.settings.test_side, table.lower()
     with atomic_write(output) as draft:
         if table == "nod":

@@ -53,7 +53,7 @@ def _command(run: Run, table: Table, row: Row, seeds: list[int]) -> str:
         words = ["compare", *(["--synth", row.name] if row.kind == "retrained" else [])]
     else:
         words = ["run", run.experiment or table.name, "--rows", row.name]
-    words += ["--scale", run.scale.name, *(["--data", "DIR"] if run.folders else []), "--seed", str(seeds[0])]
+    words += ["--scale", run.scale.name, *(["--data", "DIR"] if run.data_root else []), "--seed", str(seeds[0])]
     words += (["--seeds", str(len(seeds))] if len(seeds) > 1 else []) + ["--validation"] * run.validation
     for key, value in run.overrides.items():
         words += ["--set", f"{key}={msgspec.json.encode(value).decode()}"]

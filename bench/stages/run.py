@@ -9,7 +9,6 @@ from typing import Any
 
 import platformdirs
 
-from bench.data.catalogue import DATA_SETS, folders_in
 from bench.runtime import methods
 from bench.runtime.config import FILE, Config, Entries, read_config
 from bench.runtime.files import StrPath
@@ -27,7 +26,7 @@ class Run:
     scale: Scale
     cache: Cache
     config: Config = field(default_factory=Config)
-    folders: Mapping[str, Path] = field(default_factory=dict)  # all that the data folder holds
+    data_root: Path | None = None  # the folder of data sets, by --data or BENCH_DATA
     given_weights: Mapping[str, Path] = field(default_factory=dict)  # by --weights
     overrides: Mapping[str, Any] = field(default_factory=dict)
     rows: Sequence[str] = ()  # only these, if any are named
@@ -45,17 +44,6 @@ class Run:
         return found
 
     @cached_property
-    def data(self) -> Mapping[str, Path]:
-        """The folder of each data set that this run may use."""
-        only = self.config.experiments[self.experiment].data if self.experiment else None
-        return _data_sets(self.folders, self.config, only)
-
-    @property
-    def formats(self) -> Mapping[str, str]:
-        """The format of each of the user's own sets."""
-        return Entries(self.config.sets, self.config.format_of)
-
-    @cached_property
     def weights(self) -> Mapping[str, Path]:
         """The file of each checkpoint from elsewhere."""
         return _checkpoints(self.given_weights, self.config, self.scale.name)
@@ -63,10 +51,6 @@ class Run:
     @property
     def slurm(self) -> Mapping[str, Any]:
         return self.config.slurm
-
-    def sets_in(self, *formats: str) -> Mapping[str, Path]:
-        """Return the folders of the user's own sets that have one of these formats."""
-        return Entries((name for name in self.data if self.formats.get(name) in formats), self.data.__getitem__)
 
     def guests(self, role: str) -> list[methods.Guest]:
         """The methods from outside that --rows names."""
@@ -94,26 +78,6 @@ class Run:
         prefix = f"{phase.name}."
         own = {key.removeprefix(prefix): value for key, value in self.overrides.items() if key.startswith(prefix)}
         return changed(phase, general | own)
-
-
-def _data_sets(folders: Mapping[str, Path], config: Config, only: Sequence[str] | None) -> Entries[Path]:
-    def folder(name: str) -> Path:
-        if name not in config.data and name not in config.sets:
-            return folders[name]
-        if name in config.sets and name in (*DATA_SETS, "scenes"):
-            raise InputError(f"{FILE}: [sets.{name}]: that name is taken. Choose another, or point at it under [data].")
-        path = Path(config.sets[name].path if name in config.sets else config.data[name]).expanduser()
-        if not path.is_dir():
-            raise InputError(f"{path}: no such folder (given for {name} in {FILE}).")
-        return path
-
-    # A misspelt name may be that of the very set which is looked for, and a stand-in would then serve unasked.
-    for name in config.data.keys() - DATA_SETS.keys() if only is None else ():
-        raise InputError(f"{FILE}: {unknown('data set', name, DATA_SETS)} Your own go under [sets.{name}].")
-    names = dict.fromkeys([*(name for name in folders if name in DATA_SETS), *config.data, *config.sets])
-    for name in set(only or ()) - {*names, "scenes"}:
-        raise InputError(f"{FILE}: {unknown('data set', name, [*names, 'scenes'])}")
-    return Entries((name for name in names if only is None or name in only), folder)
 
 
 def _checkpoint_file(name: str, place: str) -> Path:
@@ -165,14 +129,11 @@ def make_run(
         raise unknown("scale", scale, SCALES)
     check_device(device)
     config, root = (Config(), None) if plain else (read_config(), data or os.environ.get("BENCH_DATA"))
-    folders = folders_in(Path(root)) if root else {}
-    if root and folders.keys().isdisjoint([*DATA_SETS, str(read_overrides(overrides).get("det_data")).lower()]):
-        raise InputError(f"{root}: it holds no data set. Expected a folder named one of: {', '.join(DATA_SETS)}.")
     return Run(
         scale=scale_named(scale),
         cache=Cache(cache_folder(cache)),
         config=config,
-        folders=folders,
+        data_root=Path(root) if root else None,
         experiment=experiment,
         given_weights=_given_checkpoints(weights, scale),
         overrides=read_overrides(overrides),

@@ -72,7 +72,7 @@ def lol_tree(root, names):
 
 def own_pairs_tree(root, names):
     link(root / f"{part}/{side}/{name}.jpg" for part in ("train", "test") for side in ("low", "high") for name in names)
-    return lambda: pairs.read_own(root).test
+    return lambda: pairs.read_folders(root).test
 
 
 def bvi_rlv_tree(root, names):
@@ -81,7 +81,7 @@ def bvi_rlv_tree(root, names):
         for side, light in (("input", "low"), ("gt", "normal"))
         for name in names
     )
-    return lambda: pairs.read_bvi_rlv(root)
+    return lambda: pairs.read_bvi_rlv(root).train
 
 
 def lmot_tree(root, names):

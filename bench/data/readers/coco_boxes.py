@@ -1,10 +1,12 @@
-"""Reading sets in COCO's format: NOD as downloaded, COCO itself, and the user's own."""
+"""Sets of boxes in COCO's format, COCO itself among them."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,22 +20,49 @@ from bench.scoring import boxes
 from bench.scoring.coco_json import Category, ImageTruth, read_json
 from darkbench_adapters.errors import InputError
 
-NOD_SETS = {"nod-sony": "nod_sony_rx100m7", "nod-nikon": "nod_nikon750", "nod-combined": "nod_sony_nikon"}
+SPLITS = ("train", "val", "test")
+_SPLIT_OF_WORD = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+}
+
+
+class Labels(NamedTuple):
+    """The boxes of one split before its images are looked for, so that only the images in use need be there."""
+
+    photos: Photos
+    find_images: Callable[[Photos], Photos]  # returns some of those photos with their files
 
 
 def read_annotations(file: Path) -> Photos:
+    """Return the images of one annotation file, sorted by name and without their files."""
     truth = boxes.read_truth(file)
-    if odd := [image.id for image in truth.images if not (image.file_name and image.height and image.width)]:
-        raise InputError(f"{file}: these images lack a file_name, a height or a width: {first_few(odd)}.")
-    true, starts = truth.truths, np.searchsorted(truth.truths.unit, np.arange(len(truth.images) + 1))
-    extreme, photos = true.slices.get("extreme"), []
+    incomplete = [image.id for image in truth.images if not (image.file_name and image.height and image.width)]
+    if incomplete:
+        raise InputError(f"{file}: these images lack a file_name, a height or a width: {first_few(incomplete)}.")
+    objects = truth.truths  # sorted by image
+    starts = np.searchsorted(objects.unit, np.arange(len(truth.images) + 1))
+    extreme = objects.slices.get("extreme")
+    photos = []
     for image in sorted(truth.images, key=lambda image: str(image.file_name)):
-        own = slice(*starts[truth.image_index[image.id] :][:2])
-        columns = truth.boxes[own], true.label[own], true.area[own], true.crowd[own]
-        size = int(image.height or 0), int(image.width or 0)
-        photos.append(
-            Photo(str(image.file_name), None, image.id, size, *columns, None if extreme is None else extreme[own])
+        index = truth.image_index[image.id]
+        rows = slice(starts[index], starts[index + 1])
+        photo = Photo(
+            name=str(image.file_name),
+            file=None,
+            id=image.id,
+            size=(int(image.height or 0), int(image.width or 0)),
+            boxes=truth.boxes[rows],
+            labels=objects.label[rows],
+            areas=objects.area[rows],
+            crowd=objects.crowd[rows],
+            extreme=None if extreme is None else extreme[rows],
         )
+        photos.append(photo)
     if len({photo.name for photo in photos}) < len(photos):
         raise InputError(f"{file}: two images have the same file_name, so results could not be told apart.")
     return Photos(photos, _distinctly_named(truth))
@@ -42,110 +71,135 @@ def read_annotations(file: Path) -> Photos:
 def _distinctly_named(truth: boxes.BoxTruth) -> list[Category]:
     """Return the categories in order. Some exports repeat a class's name in an unused root; the class keeps it."""
     annotated = set(np.unique(truth.truths.label).tolist())
-    namesakes = defaultdict(list)
+    labels_by_name = defaultdict(list)
     for category in truth.categories:
-        namesakes[category.name].append(truth.class_index[category.id])
+        labels_by_name[category.name].append(truth.class_index[category.id])
     names = list(truth.classes)
-    for name, labels in namesakes.items():
+    for name, labels in labels_by_name.items():
         in_use = [label for label in labels if label in annotated] or [max(labels)]  # a root comes first
         if name and len(in_use) == 1:
             names[in_use[0]] = name
     return list(map(Category, truth.class_index, names, strict=True))
 
 
-def _folded(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
+def _normalised(name: str) -> str:
+    # macOS stores an accent apart from its letter.
     return unicodedata.normalize("NFC", name).lower()
 
 
+def _images_by_ending(root: Path) -> dict[tuple[str, ...], list[Path]]:
+    """Return the images below `root` under each ending of their paths, from the file's name to the whole path."""
+    by_ending = defaultdict(list)
+    for folder in walk(root):
+        for image in images_in(folder):
+            parts = tuple(map(_normalised, (root.name, *image.parts[len(root.parts) :])))
+            for start in range(len(parts)):
+                by_ending[parts[start:]].append(image)
+    return by_ending
+
+
 def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
-    """Find each image below `root`, in any letter case. Of several with one name, that beside the annotations wins."""
-    by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for image in (image for folder in walk(root) for image in images_in(folder)):
-        parts = tuple(map(_folded, (root.name, *image.parts[len(root.parts) :])))
-        for start in range(len(parts)):
-            by_ending[parts[start:]].append(image)
+    """Return the photos of the annotation file `file` with their files, found below `root` in any letter case.
+
+    Of several images with one name, the one in the same split as the annotation file is taken.
+    """
+    by_ending = _images_by_ending(root)
     split = _split_of(file.relative_to(root))
-    found, absent = [], []
+    located = []
+    missing = []
     for photo in labelled.photos:
-        parts = PurePosixPath(_folded(photo.name.replace("\\", "/"))).parts
+        parts = PurePosixPath(_normalised(photo.name.replace("\\", "/"))).parts
         endings = (parts[start:] for start in range(len(parts)))  # the longest first
-        fitting = next((by_ending[ending] for ending in endings if ending in by_ending), [])
-        if len(fitting) > 1:
-            fitting = [image for image in fitting if _split_of(image.relative_to(root)) == split] or fitting
-        if len(fitting) > 1:
+        candidates = next((by_ending[ending] for ending in endings if ending in by_ending), [])
+        if len(candidates) > 1:
+            candidates = [image for image in candidates if _split_of(image.relative_to(root)) == split] or candidates
+        if len(candidates) > 1:
             raise InputError(
-                f"{file}: its {photo.name} could be {first_few(fitting)}. Keep one, or put the folder in file_name."
+                f"{file}: its {photo.name} could be {first_few(candidates)}. Keep one, or put the folder in file_name."
             )
-        found.append(photo._replace(file=fitting[0])) if fitting else absent.append(photo.name)
-    if not found:
-        raise NoImages(f"{root}: it has annotations, but none of their images, such as {absent[0]}.")
-    if absent:
-        raise InputError(f"{root}: these images of {file.name} are missing: {first_few(absent)}.")
-    return labelled._replace(photos=found)
+        if candidates:
+            located.append(photo._replace(file=candidates[0]))
+        else:
+            missing.append(photo.name)
+    if not located:
+        raise NoImages(f"{root}: it has annotations, but none of their images, such as {missing[0]}.")
+    if missing:
+        raise InputError(f"{root}: these images of {file.name} are missing: {first_few(missing)}.")
+    return labelled._replace(photos=located)
 
 
 def _split_of(path: Path) -> str | None:
+    """Return the split that a path names last, if any."""
     words = re.findall(r"[a-z]+", path.as_posix().lower())
-    spellings = {
-        "train": "train",
-        "training": "train",
-        "test": "test",
-        "val": "val",
-        "valid": "val",
-        "validation": "val",
-    }
-    return next((spellings[word] for word in reversed(words) if word in spellings), None)
+    return next((_SPLIT_OF_WORD[word] for word in reversed(words) if word in _SPLIT_OF_WORD), None)
 
 
-def _json_files(root: Path) -> list[Path]:
+def json_files(root: Path) -> list[Path]:
+    """Return every JSON file below `root`."""
     return [file for folder in walk(root) for file in images_in(folder, frozenset({".json"}))]
 
 
-def _one(root: Path, files: Sequence[Path], what: str) -> Path | None:
+def _only_file(root: Path, files: Sequence[Path], split: str) -> Path | None:
     if len(files) > 1:
-        raise InputError(f"{root}: several files could be its {what} annotations: {first_few(files)}. Keep one there.")
+        raise InputError(f"{root}: several files could be its {split} annotations: {first_few(files)}. Keep one there.")
     return files[0] if files else None
 
 
-def annotation_files(root: Path, nod: str | None = None) -> dict[str, Path | None]:
-    """The files of train, val and test, by their names. A lone file that names no split is the test set."""
-    files = _json_files(root)
-    if nod is not None:
-        stems = {file.stem.lower(): file for file in files}
-        found = {split: stems.get(f"{NOD_SETS[nod]}_{split}") for split in ("train", "val", "test")}
-        return found | {"test": stems.get(f"{NOD_SETS[nod]}_test_extreme_nonextreme", found["test"])}
+def annotation_files(root: Path) -> dict[str, Path | None]:
+    """Return the annotation file of each split, by the files' names. A lone file that names none is the test set."""
+    files = json_files(root)
     files = [file for file in files if file.name.lower().startswith("instances")] or files  # not COCO's captions
-    by_split = {
-        split: [own for own in files if _split_of(own.relative_to(root)) == split] for split in ("train", "val", "test")
-    }
+    by_split: dict[str, list[Path]] = {split: [] for split in SPLITS}
+    for file in files:
+        if split := _split_of(file.relative_to(root)):
+            by_split[split].append(file)
     if not any(by_split.values()):
         by_split["test"] = files
-    return {split: _one(root, own, split) for split, own in by_split.items()}
+    return {split: _only_file(root, candidates, split) for split, candidates in by_split.items()}
 
 
 def _has_annotations(file: Path) -> bool:
     return bool(read_json(file, ImageTruth[msgspec.Raw], "det", results=False).annotations)
 
 
-def read_set(root: Path, nod: str | None = None, *, validation: bool = False) -> Splits[Photos | None]:
-    """A set may have no training part. With `validation`, the test part is its val file, or None for want of one."""
-    files = annotation_files(root, nod)
-    if not (tested := files["test"] or files["val"]):
-        example = f"{NOD_SETS[nod]}_test.json" if nod else "test.json or annotations/instances_val.json"
+def _class_list(photos: Photos) -> list[tuple[object, str]]:
+    return [(category.id, name) for category, name in zip(photos.categories, photos.names, strict=True)]
+
+
+def read_files(
+    root: Path, files: Mapping[str, Path | None], example: str, *, validation: bool
+) -> Splits[Photos | None]:
+    """Return the images of the training and the test file. `example` names a test file, for when there is none."""
+    train_file = files["train"]
+    test_file = files["test"] or files["val"]
+    if test_file is None:
         raise InputError(f"{root}: found no annotations to test on, such as {example}.")
-    if files["train"] and not _has_annotations(files["train"]):
-        raise InputError(
-            f"{files['train']}: it has no annotations to train on. Remove it to test ready detectors alone."
-        )
-    chosen = files["train"], (files["val"] if files["test"] else None) if validation else tested
-    train, test = (with_images(read_annotations(file), root, file) if file else None for file in chosen)
-    if (
-        train
-        and test
-        and (train.names != test.names or [c.id for c in train.categories] != [c.id for c in test.categories])
-    ):
-        raise InputError(f"{chosen[0]} and {chosen[1]} list different categories.")
-    if train and test and (both := {own.file for own in train.photos} & {own.file for own in test.photos}):
-        raise InputError(f"{root}: these images are both trained and tested on: {first_few(sorted(map(str, both)))}.")
+    if train_file and not _has_annotations(train_file):
+        raise InputError(f"{train_file}: it has no annotations to train on. Remove it to test ready detectors alone.")
+    if validation:
+        # Without a test file, the val file is the test set, and must not be used to choose settings.
+        test_file = files["val"] if files["test"] else None
+    train = with_images(read_annotations(train_file), root, train_file) if train_file else None
+    test = with_images(read_annotations(test_file), root, test_file) if test_file else None
+    if train and test:
+        if _class_list(train) != _class_list(test):
+            raise InputError(f"{train_file} and {test_file} list different categories.")
+        shared = {photo.file for photo in train.photos} & {photo.file for photo in test.photos}
+        if shared:
+            listed = first_few(sorted(map(str, shared)))
+            raise InputError(f"{root}: these images are both trained and tested on: {listed}.")
     return Splits(train, test)
+
+
+def read_set(root: Path, *, validation: bool = False) -> Splits[Photos | None]:
+    """Return the training images, if any, and the test images. With `validation`, those are the val file's, if any."""
+    example = "test.json or annotations/instances_val.json"
+    return read_files(root, annotation_files(root), example, validation=validation)
+
+
+def read_labels(root: Path, split: str) -> Labels | None:
+    """Return the boxes of one split, or None if it has no annotation file."""
+    file = annotation_files(root)[split]
+    if file is None:
+        return None
+    return Labels(read_annotations(file), partial(with_images, root=root, file=file))

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from bench.data.readers.layout import NoImages, child, folder_holding, folders_where
-from bench.data.types import LabelledVideo, Videos
+from bench.data.types import LabelledVideo, Splits, Videos
 from bench.media.footage import Footage
 from bench.scoring import coco_json
 from bench.scoring.coco_json import Category, Flag, Id, Mask, TrueTrack
@@ -54,3 +54,18 @@ def read_stills(root: Path) -> Videos:
         if tracks[image.id]
     ]
     return Videos(stills, [Category(label) for label in sorted(set(TO_YOUTUBE_VIS_2019.values()))])
+
+
+def read_set(root: Path) -> Splits[Videos | None]:
+    """Return the stills as the training part."""
+    return Splits(read_stills(root), None)
+
+
+def as_youtube_vis_2019() -> dict[int, Id]:
+    """Return YouTube-VIS 2019's category id for each COCO id that means the same class."""
+    return {int(coco_id): vis_id for coco_id, vis_id in TO_YOUTUBE_VIS_2019.items() if coco_id not in TRAINING_ONLY}
+
+
+def as_one_class() -> dict[int, Id]:
+    """Return the category id 1 for every COCO id: whatever a model finds is an object."""
+    return dict.fromkeys(range(CLASSES), 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bench.data.readers.layout import NoImages, child, children, folder_holding
 from bench.data.readers.mask_images import read_objects
-from bench.data.types import LabelledVideo, Videos
+from bench.data.types import LabelledVideo, Splits, Videos
 from bench.media.footage import Footage
 from bench.media.images import images_in
 from bench.runtime.files import first_few, read_bytes
@@ -53,3 +53,8 @@ def read_split(root: Path, split: str) -> Videos:
     if split == "train" and not any(video.tracks for video in videos):
         raise InputError(f"{annotations}: the masks of {listing.name} are all empty, so there is nothing to train on.")
     return Videos(videos, [Category(1, "object")])
+
+
+def read_set(root: Path) -> Splits[Videos]:
+    """Return the training videos, and the validation videos as the test part."""
+    return Splits(read_split(root, "train"), read_split(root, "val"))

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.data.readers.layout import child, folders_where
+from bench.data.types import Splits
+from bench.media.footage import Footage
 from bench.media.images import images_in
 from bench.runtime.files import read_bytes, subfolders
 from darkbench_adapters.errors import InputError
@@ -68,3 +70,22 @@ def read_boxes(path: Path) -> list[Box]:
     if not boxes:
         raise InputError(f"{path}: it holds no boxes.")
     return boxes
+
+
+def _dark_footage(sequences: list[Sequence]) -> list[Footage]:
+    return [Footage(sequence.name, sequence.dark) for sequence in sequences]
+
+
+def read_training_part(root: Path) -> Splits[list[Footage] | None]:
+    """Return the dark training footage. The validation sequences need not be downloaded."""
+    return Splits(_dark_footage(read_split(root, "train")), None)
+
+
+def read_set(root: Path) -> Splits[list[Footage]]:
+    """Return the dark training and validation footage, after checking that the validation boxes can be read."""
+    train = read_split(root, "train")
+    test = read_split(root, "val")
+    for sequence in test:
+        if sequence.labels:
+            read_boxes(sequence.labels)
+    return Splits(_dark_footage(train), _dark_footage(test))

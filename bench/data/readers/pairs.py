@@ -91,7 +91,7 @@ def read_lol(root: Path) -> Splits[list[Pair]]:
     return Splits(split("our485"), split("eval15"))
 
 
-def read_own(root: Path) -> Splits[list[Pair]]:
+def read_folders(root: Path) -> Splits[list[Pair]]:
     """train and test, each with dark and bright, paired as `bench score enhance` pairs them."""
     home = folder_holding(root, "train")
 
@@ -135,7 +135,7 @@ def read_did(root: Path) -> Splits[list[Pair]]:
     return Splits([found[name] for name in DID.train], [found[name].first(SCORED_FRAMES) for name in DID.test])
 
 
-def read_bvi_rlv(root: Path) -> list[Pair]:
+def read_bvi_rlv(root: Path) -> Splits[list[Pair] | None]:
     """Every scene, since the official split is not published. Each light level has its own bright side."""
     pairs = []
     bright_scenes = cache(lambda home: children(child(home, "gt") or home / "gt"))
@@ -147,4 +147,4 @@ def read_bvi_rlv(root: Path) -> list[Pair]:
                 pairs.append(_pair(f"{scene.name}/{level}", dark, child(rearranged or scene, f"normal_light_{level}")))
     if not pairs:
         raise InputError(f"{root}: expected scenes that hold low_light_10 and normal_light_10.")
-    return pairs
+    return Splits(pairs, None)

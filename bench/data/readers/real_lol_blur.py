@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
+from bench.data.types import Splits
 from bench.media.finding import footage_under
 from bench.media.footage import Footage
 
@@ -15,3 +16,8 @@ def read_scenes(root: Path) -> list[Footage]:
             prefix, separator, _ = file.stem.partition("_")
             scenes[(Path(footage.name) / (prefix if separator else "")).as_posix()].append(file)
     return [Footage(name, tuple(files)) for name, files in scenes.items()]
+
+
+def read_set(root: Path) -> Splits[list[Footage] | None]:
+    """Return every scene as the test part, since the owners describe no split."""
+    return Splits(None, read_scenes(root))

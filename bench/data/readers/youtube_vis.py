@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from bench.data.readers.layout import NoImages, child, folders_where
-from bench.data.types import LabelledVideo, Videos
+from bench.data.types import LabelledVideo, Splits, Videos
 from bench.media.footage import Footage
 from bench.runtime.files import first_few
 from bench.scoring import coco_json as coco
@@ -76,3 +76,18 @@ def _frame_folder(home: Path, splits: tuple[str, ...], samples: list[PurePosixPa
         if fitting:
             return fitting[0]
     raise NoImages(f"{home}: it has annotations, but no frames such as {splits[0]}/JPEGImages/{samples[0]}.")
+
+
+def read_set(root: Path) -> Splits[Videos]:
+    """Return the training videos, and the validation videos as the test part."""
+    return Splits(read_split(root, "train"), read_split(root, "valid"))
+
+
+def read_test_only(root: Path) -> Splits[Videos | None]:
+    """Return a set that has only validation videos."""
+    return Splits(None, read_split(root, "valid"))
+
+
+def read_dark_and_bright(root: Path) -> dict[str, Videos]:
+    """Return the dark and then the bright validation videos, which share their labels, by their folders' names."""
+    return {folder: read_split(root, "valid", folder) for folder in ("valid", "valid_light")}

@@ -164,7 +164,7 @@ def test_did_leaves_out_what_is_in_neither_list(tmp_path):
 @pytest.mark.parametrize("rearranged", [False, True])
 def test_bvi_rlv_pairs_each_level_with_its_own_truth(tmp_path, rearranged):
     trees.bvi_rlv(tmp_path, rearranged)
-    found = pairs.read_bvi_rlv(tmp_path)
+    found = pairs.read_bvi_rlv(tmp_path).train
     assert len(found) == 4 and all((dark.read([0])[0] == bright.read([0])[0] // 8).all() for dark, bright in found)
 
 

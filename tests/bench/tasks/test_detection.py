@@ -16,6 +16,7 @@ import bench
 from bench.data import photos
 from bench.data.embedded import night_scenes
 from bench.data.readers import coco_boxes
+from bench.data.readers import nod as nod_reader
 from bench.experiments.figures.nod import extreme_share
 from bench.media import video
 from bench.media.images import read_image, resize
@@ -62,14 +63,14 @@ def nod():
 
 
 def test_the_real_annotations(shared):
-    files = coco_boxes.annotation_files(shared / "data/nod", "nod-sony")
+    files = nod_reader.annotation_files(shared / "data/nod", "nod-sony")
     photos = coco_boxes.read_annotations(files["test"]).photos
     assert (len(photos), sum(len(own.boxes) for own in photos), sum(own.extreme.sum() for own in photos)) == (
         321,
         1827,
         815,
     )
-    nikon = coco_boxes.read_annotations(coco_boxes.annotation_files(shared / "data/nod", "nod-nikon")["test"]).photos
+    nikon = coco_boxes.read_annotations(nod_reader.annotation_files(shared / "data/nod", "nod-nikon")["test"]).photos
     assert len(areas := np.hstack([own.areas for own in nikon])) == 2852 and (areas == 0).sum() == 1
 
 
@@ -164,7 +165,7 @@ def test_nod_as_downloaded_with_boxes_mapped_back(cli, nod):
     found = next(own for own in cli("data", "check", "data", "--json").json["sets"] if own["name"] == "nod")
     assert found["parts"]["nod-nikon/train"]["frames"] == 3
 
-    photo = coco_boxes.read_set(nod, "nod-sony").test.photos[0]
+    photo = nod_reader.read_benchmark(nod, "nod-sony").test.photos[0]
     halved = np.array([[*photo.boxes[0, :2], *(photo.boxes[0, :2] + photo.boxes[0, 2:])]]) / 2
     (entry,) = photos.result_entries(
         photo, [bench.scoring.coco_json.Category(7)], (halved, np.ones(1), np.zeros(1, int)), (128, 192)
