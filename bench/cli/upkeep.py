@@ -1,12 +1,18 @@
 """`bench check`, `bench adapter` and `bench cache`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from bench.cli.options import DEFAULT_OUTPUT, Json, Names, Output, print_json
 from darkbench_adapters.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from bench.stages.housekeeping import Entry
+
+_MEBIBYTE = 2**20
 
 adapter = App(name="adapter", help="Check a method against what its role asks.")
 cache = App(name="cache", help="Show or prune the cache.")
@@ -35,19 +41,23 @@ def check(
     from bench.checks import regression, suite
     from bench.reports.grids import print_grids, to_markdown
 
-    for part in set(only) - set(suite.PARTS):
-        raise unknown("part", part, suite.PARTS)
+    for part in only:
+        if part not in suite.PARTS:
+            raise unknown("part", part, suite.PARTS)
     if markdown is not None and markdown.suffix.lower() == ".json":
         raise InputError(f"{markdown}: --markdown takes a Markdown file.")
-    file, found = regression.check(results, baseline, list(dict.fromkeys(only)) or suite.PARTS, update=update)
-    grid, failed = regression.difference_grid(found), not update and any(own.fails for own in found)
+    parts = list(dict.fromkeys(only)) or suite.PARTS
+    file, differences = regression.check(results, baseline, parts, update=update)
+    failed = not update and any(difference.fails for difference in differences)
+    grid = regression.difference_grid(differences)
     if update:
         grid = grid._replace(title=f"Updated {file}")
     if markdown is not None:
         with markdown.open("a", encoding="utf-8") as summary:
             summary.write("\n" + to_markdown(grid))
     if output.is_json:
-        print_json({"passed": not failed, "updated": update, "metrics": [own._asdict() for own in found]})
+        metrics = [difference._asdict() for difference in differences]
+        print_json({"passed": not failed, "updated": update, "metrics": metrics})
     else:
         print_grids([grid], output.format)
     return int(failed)
@@ -64,37 +74,44 @@ def check_adapter(name: str, /, *, json: Json = False) -> int:
     from bench.reports.grids import Grid, print_grids
 
     role, verdicts = check_adapter(name)
-    passed = all(own.passed for own in verdicts)
+    passed = all(verdict.passed for verdict in verdicts)
     if json:
-        print_json({"name": name, "role": role, "passed": passed, "checks": [own._asdict() for own in verdicts]})
+        checks = [verdict._asdict() for verdict in verdicts]
+        print_json({"name": name, "role": role, "passed": passed, "checks": checks})
     else:
-        rows = [["ok" if own.passed else "FAILED", own.check, own.cause] for own in verdicts]
-        print_grids([Grid(f"{name}, as a {role}".replace(" a e", " an e"), ["result", "check", "cause"], rows)])
+        article = "an" if role[0] in "aeiou" else "a"
+        rows = [["ok" if verdict.passed else "FAILED", verdict.check, verdict.cause] for verdict in verdicts]
+        print_grids([Grid(f"{name}, as {article} {role}", ["result", "check", "cause"], rows)])
     return int(not passed)
 
 
-def _show(title: str, entries: list[Any], each: bool, json: bool) -> None:
+def _print_entries(title: str, entries: Sequence[Entry], *, each: bool, json: bool) -> None:
+    """Print cache entries, with one line for each kind and state, or with `each` for each entry."""
     from bench.reports.grids import Cell, Grid, Value, print_grids
 
-    total = sum(own.bytes for own in entries)
+    total_bytes = sum(entry.bytes for entry in entries)
     if json:
-        print_json({"bytes": total, "entries": [own._asdict() for own in entries]})
+        print_json({"bytes": total_bytes, "entries": [entry._asdict() for entry in entries]})
         return
-    groups: dict[tuple[str, ...], list[Any]] = {}
-    for own in entries:
-        groups.setdefault((own.kind, own.state, *[f"{own.key[:8]} {own.label}"] * each), []).append(own)
+    groups: dict[tuple[str, ...], list[Entry]] = {}
+    for entry in entries:
+        labels = [entry.kind, entry.state]
+        if each:
+            labels.append(f"{entry.key[:8]} {entry.label}")
+        groups.setdefault(tuple(labels), []).append(entry)
     rows: list[list[Cell]] = [
         [
-            *key,
-            Value(len(own), 0),
-            Value(sum(x.bytes for x in own) / 2**20),
-            Value(sum(x.seconds for x in own) / 60),
-            Value(min(x.idle_days for x in own)),
+            *group_labels,
+            Value(len(group), decimals=0),
+            Value(sum(entry.bytes for entry in group) / _MEBIBYTE),
+            Value(sum(entry.seconds for entry in group) / 60),
+            Value(min(entry.idle_days for entry in group)),
         ]
-        for key, own in groups.items()
+        for group_labels, group in groups.items()
     ]
-    columns = ["kind", "state", *["what"] * each, "entries", "MiB", "minutes to make", "days unused"]
-    print_grids([Grid(f"{title}: {len(entries):,} entries, {total / 2**20:,.0f} MiB", columns, rows)])
+    label_columns = ["kind", "state", "what"] if each else ["kind", "state"]
+    columns = [*label_columns, "entries", "MiB", "minutes to make", "days unused"]
+    print_grids([Grid(f"{title}: {len(entries):,} entries, {total_bytes / _MEBIBYTE:,.0f} MiB", columns, rows)])
 
 
 @cache.command
@@ -107,7 +124,8 @@ def show(*, cache: Cache = None, each: bool = False, json: Json = False) -> None
     from bench.stages.housekeeping import entries
     from bench.stages.run import cache_folder
 
-    _show(str(root := cache_folder(cache)), [entry for _, entry in entries(root)], each, json)
+    root = cache_folder(cache)
+    _print_entries(str(root), [entry for _, entry in entries(root)], each=each, json=json)
 
 
 @cache.command
@@ -121,7 +139,7 @@ def prune(*, cache: Cache = None, older_than: float = 30, dry_run: bool = False,
     from bench.stages import housekeeping
     from bench.stages.run import cache_folder
 
-    if not older_than >= 0:
+    if not older_than >= 0:  # which also refuses NaN
         raise InputError("--older-than must be at least 0.")
     removed = housekeeping.prune(cache_folder(cache), older_than, dry_run=dry_run)
-    _show("Would remove" if dry_run else "Removed", removed, False, json)
+    _print_entries("Would remove" if dry_run else "Removed", removed, each=False, json=json)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.experiments import workers
-from bench.experiments.jobs import COSTS, Job, Stages, build_one, missing_for, schedule
+from bench.experiments.jobs import COSTS, Job, Stages, build_one, missing_stages, schedule
 from bench.experiments.request import Request
-from bench.runtime.config import FILE
+from bench.experiments.slurm import asks_for_gpu, slurm_requests
 from bench.runtime.progress import say
 from bench.stages.cache import Stage
 from bench.stages.run import Run
@@ -22,11 +22,6 @@ from darkbench_adapters.plugins.launchers import launcher_variables
 _POLL_SECONDS = 2.0
 _MOST_REQUEUES = 30  # after a time limit
 _NO_LIMIT_MINUTES = 365 * 24 * 60
-
-# The ways of asking Slurm for one resource. It refuses a job that uses two of them.
-_GPU_KEYS = ("gpus_per_node", "gpus_per_task", "gpus_per_socket", "gpus", "num_gpus")
-_CPU_KEYS = ("cpus_per_task", "cpus_per_gpu")
-_MEMORY_KEYS = ("mem", "mem_per_cpu", "mem_per_gpu")
 
 
 class _TimeIsUp(BaseException):
@@ -43,15 +38,18 @@ class StageJob:
     variables: Mapping[str, str] = field(default_factory=dict)  # set before PyTorch is imported
 
     def __call__(self) -> None:
+        """Build the stage, or have the job requeued if its time runs out first."""
         import submitit
 
         os.environ.update(self.variables)
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
-        requeue, process, warned = signal.getsignal(warning), os.getpid(), False
+        requeue = signal.getsignal(warning)  # submitit's handler
+        process_id = os.getpid()
+        warned = False
 
         def on_warning(*_: object) -> None:
             nonlocal warned
-            if os.getpid() == process:  # and not a loader's worker, which inherits this handler
+            if os.getpid() == process_id:  # and not a loader's worker, which inherits this handler
                 warned = True
                 signal.raise_signal(signal.SIGTERM)  # a training holds this back until it has saved
 
@@ -76,62 +74,24 @@ class StageJob:
         return DelayedSubmission(self)
 
 
-def _minutes(time: object) -> int:
-    """Slurm's forms of a time limit, as the number that submitit needs in order to requeue."""
-    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(time))
-    if match is None:
-        raise InputError(f'{FILE}: [slurm]: time must be a number of minutes, or like "2-00:00:00", not {time!r}.')
-    parts = [int(part) for part in match[2].split(":")]
-    if match[1] is None and len(parts) < 3:  # it starts at the minutes
-        parts = [0, *parts]
-    hours, minutes, seconds = [*parts, 0, 0][:3]
-    return (int(match[1] or 0) * 24 + hours) * 60 + minutes + -(-seconds // 60)
-
-
-def _all_keys(options: Mapping[str, Any]) -> dict[str, Any]:
-    additional = options.get("additional_parameters", {})
-    return {key.replace("-", "_"): value for key, value in {**options, **additional}.items()}
-
-
-def _asks_for_gpu(options: Mapping[str, Any]) -> bool:
-    given = _all_keys(options)
-    return any(given.get(key) for key in _GPU_KEYS) or "gpu" in str(given.get("gres", ""))
-
-
-def slurm_requests(options: Mapping[str, Any], *, gpu: bool) -> dict[str, Any]:
-    """Return submitit's parameters: the user's [slurm] keys, and a default for each resource that they leave open."""
-    if not isinstance(options.get("additional_parameters", {}), dict):
-        raise InputError(f"{FILE}: [slurm]: additional_parameters must be a table of sbatch's options.")
-    given = _all_keys(options)
-    requests = {"job_name": "darkbench", **options, "time": _minutes(given.get("time", 24 * 60))}
-    if gpu and given.keys().isdisjoint(_GPU_KEYS) and not _asks_for_gpu(options):
-        requests["gpus_per_node"] = 1
-    if given.keys().isdisjoint(_CPU_KEYS):
-        requests["cpus_per_task"] = 8
-    if given.keys().isdisjoint(_MEMORY_KEYS):
-        requests["mem"] = "32G"
-    if "no_requeue" not in given:  # some clusters requeue only the jobs that ask for it
-        requests["additional_parameters"] = {"requeue": True, **options.get("additional_parameters", {})}
-    return {key: value for key, value in requests.items() if not (key in _GPU_KEYS and value == 0)}
-
-
 def local_slots(run: Run) -> list[dict[str, str]]:
     """Return the environment of each job that may run at once: one a GPU, or one a share of the cores."""
-    count = 0 if run.device == "cpu" else len(find_gpus().names)
-    if count == 0:
-        jobs, threads = workers.layout()
-        if run.scale.name == "paper":  # one stage uses all the cores well, and much of the memory
+    gpu_count = 0 if run.device == "cpu" else len(find_gpus().names)
+    if gpu_count == 0:
+        if run.scale.expects_gpu:  # then one stage uses all the cores well, and much of the memory
             return [{}]
-        return [{"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads))} for _ in range(jobs)]
+        job_count, threads = workers.layout()
+        return [{"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads))} for _ in range(job_count)]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")  # numbers or UUIDs
-    gpus = visible.split(",")[:count] if visible else [str(number) for number in range(count)]
-    if number := (run.device or "").partition(":")[2]:
-        gpus = [gpus[int(number)]]
+    gpus = visible.split(",")[:gpu_count] if visible else [str(number) for number in range(gpu_count)]
+    chosen_number = (run.device or "").partition(":")[2]
+    if chosen_number:
+        gpus = [gpus[int(chosen_number)]]
     return [{"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in gpus]
 
 
 def _has_costly_work(wanted: Sequence[Stage[Any]]) -> bool:
-    return any(stage.kind in COSTS for stage in missing_for(wanted, {}, set()).values())
+    return any(stage.kind in COSTS for stage in missing_stages(wanted).values())
 
 
 def build_on_slurm(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> None:
@@ -145,15 +105,15 @@ def build_on_slurm(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> 
     except (RuntimeError, ValueError) as error:
         raise InputError(f"--executor slurm: {error}") from None
     # A job that was given a GPU fails if it cannot use it, and does not fall back on the CPU.
-    on_gpu = run.device != "cpu" and _asks_for_gpu(requests)
-    stages = request.on_device("cuda" if on_gpu else "cpu").stages
+    device = "cuda" if run.device != "cpu" and asks_for_gpu(requests) else "cpu"
+    stages = request.on_device(device).stages
     if _has_costly_work(wanted):
-        say(f"Device: {'cuda' if on_gpu else 'cpu'}, in Slurm jobs")
+        say(f"Device: {device}, in Slurm jobs")
     _build(wanted, lambda stage: _submit(executor, StageJob(stages, stage.key, Path.cwd())))
 
 
 def build_locally(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> None:
-    """Build the costly stages as jobs on this machine, each on a GPU of its own if there are any."""
+    """Build the costly stages as jobs on this machine, with one GPU each if there are any."""
     import submitit
 
     if not _has_costly_work(wanted):
@@ -162,20 +122,20 @@ def build_locally(request: Request, run: Run, wanted: Sequence[Stage[Any]]) -> N
     executor.update_parameters(timeout_min=_NO_LIMIT_MINUTES)
     slots = local_slots(run)
     stages = request.on_device("cuda" if "CUDA_VISIBLE_DEVICES" in slots[0] else "cpu").stages
-    latest: dict[int, Job] = {}  # the last job of each slot
+    latest_jobs: dict[int, Job] = {}  # by slot
 
     def submit(stage: Stage[Any]) -> Job | None:
         for slot, variables in enumerate(slots):
-            if slot not in latest or latest[slot].done():
-                latest[slot] = _submit(executor, StageJob(stages, stage.key, Path.cwd(), variables))
-                return latest[slot]
+            if slot not in latest_jobs or latest_jobs[slot].done():
+                latest_jobs[slot] = _submit(executor, StageJob(stages, stage.key, Path.cwd(), variables))
+                return latest_jobs[slot]
         return None
 
     _build(wanted, submit)
 
 
 def _submit(executor: Any, job: StageJob) -> Job:
-    """Submit without the variables of a launcher or an allocation that this run was started in."""
+    """Submit a job and return it, leaving out the variables of any launcher or allocation that started this run."""
     from submitit.helpers import clean_env, environment_variables
 
     users_settings = {
@@ -188,22 +148,28 @@ def _submit(executor: Any, job: StageJob) -> Job:
     return submitted
 
 
+def _failure(job: Any) -> RuntimeError:
+    """Return an error that names a failed job, its log, and the last cause that the log gives."""
+    log = job.paths.stderr
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
+    causes = [line for line in lines if re.match(r"[\w.]+(Error|Unavailable|OutOfMemory): ", line)]
+    cause = f" ({causes[-1].partition(': ')[2]})" if causes else ""
+    return RuntimeError(f"job {job.job_id} failed{cause}; see {log}")
+
+
 def _build(wanted: Sequence[Stage[Any]], submit: Callable[[Stage[Any]], Any]) -> None:
-    missing = missing_for(wanted, {}, set())
+    """Submit each costly stage that is missing, and wait for all. A stage's failure is noted in its cache."""
+    missing = missing_stages(wanted)
     jobs = {}
 
     def start(stage: Stage[Any]) -> Any:
-        if (job := submit(stage)) is not None:
+        job = submit(stage)
+        if job is not None:
             jobs[stage.key] = job
             say(f"job {job.job_id}: {stage.label}")
         return job
 
     costly = {key for key, stage in missing.items() if stage.kind in COSTS}
-    for stage, failure in schedule(missing, costly, start, _POLL_SECONDS):
-        if failure is not None:
-            job = jobs[stage.key]
-            log = job.paths.stderr
-            lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
-            causes = [line for line in lines if re.match(r"[\w.]+(Error|Unavailable|OutOfMemory): ", line)]
-            cause = f" ({causes[-1].partition(': ')[2]})" if causes else ""
-            stage.cache.failures[stage.key] = RuntimeError(f"job {job.job_id} failed{cause}; see {log}")
+    for stage, error in schedule(missing, costly, start, _POLL_SECONDS):
+        if error is not None:
+            stage.cache.failures[stage.key] = _failure(jobs[stage.key])

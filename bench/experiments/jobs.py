@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,57 +11,96 @@ from bench.stages.cache import Stage, with_ancestors
 
 Stages = Callable[[], Sequence[Stage[Any]]]  # declares the tables again in another process, so it must pickle
 
-COSTS = {"train": 8, "predict": 1, "enhance": 1}  # roughly, of the kinds of stage that run a model
-_declared: dict[str, Stage[Any]] = {}  # in a job's own process
+COSTS = {"train": 8, "predict": 1, "enhance": 1}  # rough relative costs of the kinds of stage that run a model
+_declared: dict[str, Stage[Any]] = {}  # by key; filled only in a job's process, by its first stage
 
 
 class Job(Protocol):
-    def done(self) -> bool: ...
+    """One stage that another process is building: a Future, or a submitit job."""
 
-    def exception(self) -> BaseException | None: ...
+    def done(self) -> bool:
+        """Return whether the job has ended, well or badly."""
+
+    def exception(self) -> BaseException | None:
+        """Return the error that ended the job, or None if it succeeded."""
 
 
 def build_one(stages: Stages, key: str, folder: Path) -> None:
+    """Build the stage with this key in a job's process. `folder` is the working folder of the run."""
     if not _declared:
         os.chdir(folder)
         _declared.update((stage.key, stage) for stage in with_ancestors(stages()))
     if key not in _declared:
         raise RuntimeError("The data or the settings changed after the run began.")
-    _declared[key].cache.ensure(_declared[key])
+    stage = _declared[key]
+    stage.cache.ensure(stage)
     forget_large_frames()
 
 
+def missing_stages(stages: Sequence[Stage[Any]]) -> dict[str, Stage[Any]]:
+    """Return what must still be built for these stages, by key. Each comes after all of its inputs."""
+    return missing_for(stages, {}, set())
+
+
 def missing_for(stages: Sequence[Stage[Any]], found: dict[str, Stage[Any]], seen: set[str]) -> dict[str, Stage[Any]]:
-    """What must still be built for these, each after all that it needs."""
+    """Add to `found` the missing stages behind these, depth first, and return it. Keys in `seen` are skipped."""
     for stage in stages:
-        if stage.key not in seen:
-            seen.add(stage.key)
-            if stage.build is None or not stage.cache.stored(stage):
-                missing_for(stage.inputs, found, seen)
-                found[stage.key] = stage
+        if stage.key in seen:
+            continue
+        seen.add(stage.key)
+        if stage.build is None or not stage.cache.stored(stage):
+            missing_for(stage.inputs, found, seen)
+            found[stage.key] = stage
     return found
 
 
-def schedule(
-    missing: dict[str, Stage[Any]], chosen: set[str], submit: Callable[[Stage[Any]], Job | None], poll: float
-) -> Iterator[tuple[Stage[Any], BaseException | None]]:
-    """Start each chosen stage once those before it are done, the longest chains first. `submit` gives None if full."""
-    before = {key: set(missing) & {needed.key for needed in stage.inputs} for key, stage in missing.items()}
-    after = dict.fromkeys(missing, 0)
+def _ancestors(missing: Mapping[str, Stage[Any]]) -> dict[str, set[str]]:
+    """Return, for each missing stage, the keys of all the missing stages that must be built before it."""
+    ancestors: dict[str, set[str]] = {}
+    for key, stage in missing.items():
+        ancestors[key] = set()
+        for source in stage.inputs:
+            if source.key in missing:
+                ancestors[key] |= {source.key, *ancestors[source.key]}
+    return ancestors
+
+
+def _chain_costs(missing: Mapping[str, Stage[Any]]) -> dict[str, int]:
+    """Return, for each missing stage, the cost of the costliest chain of stages that starts with it."""
+    costs = dict.fromkeys(missing, 0)
     for key, stage in reversed(missing.items()):
-        after[key] += COSTS.get(stage.kind, 0)
-        after.update({needed: max(after[needed], after[key]) for needed in before[key]})
-    for key in missing:
-        before[key] |= {earlier for needed in before[key] for earlier in before[needed]}
-    waiting, running = sorted((key for key in missing if key in chosen), key=lambda key: -after[key]), dict[str, Job]()
+        costs[key] += COSTS.get(stage.kind, 0)
+        for source in stage.inputs:
+            if source.key in missing:
+                costs[source.key] = max(costs[source.key], costs[key])
+    return costs
+
+
+def schedule(
+    missing: dict[str, Stage[Any]], chosen: set[str], submit: Callable[[Stage[Any]], Job | None], poll_seconds: float
+) -> Iterator[tuple[Stage[Any], BaseException | None]]:
+    """Run the chosen stages as jobs, and yield each stage with its error, or None, as it ends.
+
+    A stage starts once those that it needs are done, the costliest chains first. One that needs a failed stage never
+    starts. `submit` returns None while it has no room for another job.
+    """
+    ancestors = _ancestors(missing)
+    chain_costs = _chain_costs(missing)
+    waiting = sorted((key for key in missing if key in chosen), key=lambda key: -chain_costs[key])
+    running: dict[str, Job] = {}
     while waiting or running:
-        for key in [key for key in waiting if before[key].isdisjoint([*waiting, *running])]:
-            if (job := submit(missing[key])) is None:
+        unfinished = {*waiting, *running}
+        ready = [key for key in waiting if ancestors[key].isdisjoint(unfinished)]
+        for key in ready:
+            job = submit(missing[key])
+            if job is None:
                 break
             waiting.remove(key)
             running[key] = job
-        time.sleep(poll)
-        for key in [key for key, job in running.items() if job.done()]:
-            if (error := running.pop(key).exception()) is not None:
-                waiting = [later for later in waiting if key not in before[later]]
+        time.sleep(poll_seconds)
+        ended = [key for key, job in running.items() if job.done()]
+        for key in ended:
+            error = running.pop(key).exception()
+            if error is not None:
+                waiting = [later for later in waiting if key not in ancestors[later]]
             yield missing[key], error

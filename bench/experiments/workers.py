@@ -1,4 +1,4 @@
-"""Independent stages side by side on this machine's cores, as suits narrow models."""
+"""Building independent stages side by side in worker processes on this machine's cores, as suits narrow models."""
 
 import os
 import signal
@@ -14,80 +14,113 @@ from typing import Any
 
 import psutil
 
-from bench.experiments.jobs import Job, Stages, build_one, missing_for, schedule
-from bench.runtime.progress import track
+from bench.experiments.jobs import Job, Stages, build_one, missing_stages, schedule
+from bench.runtime import progress
 from bench.runtime.threads import cores
 from bench.stages.cache import Stage, stops_the_run
 from darkbench_adapters.gpus import Gpus, find_gpus
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
-_LANE_BYTES = 2_900_000_000
-_KEPT_BYTES = 1 << 30
+_WORKER_BYTES = 2_900_000_000  # the memory that one worker is taken to need
+_KEPT_BYTES = 1 << 30  # the freed memory that a worker's allocator may keep
+_POLL_SECONDS = 0.02
+_SAVING_SECONDS = 30  # how long stopped workers get to save their trainings
 
 
-def _start_lane(parent: int) -> None:
-    from bench.runtime import progress
+def _end_with_parent(parent_id: int) -> None:
+    """Wait until the parent process is gone, and then end this one."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)  # a training saves itself first
 
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            watched = psutil.Process(parent)
-            while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGTERM)  # a training saves itself first
 
+def _initialise_worker(parent_id: int) -> None:
     progress.bars = False
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(parent_id,), daemon=True).start()
+
+
+def _worker_environment(threads: int) -> dict[str, str]:
+    return {
+        "OMP_NUM_THREADS": str(threads),
+        "MKL_NUM_THREADS": str(threads),
+        "OPENBLAS_NUM_THREADS": str(threads),
+        "OPENCV_FOR_THREADS_NUM": str(threads),
+        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or PyTorch and the decoded frames are taken for a leak
+        # glibc otherwise hands a step's activations back to the system, and pays for each page again in the next step.
+        "MALLOC_MMAP_THRESHOLD_": str(_KEPT_BYTES),
+        "MALLOC_TRIM_THRESHOLD_": str(_KEPT_BYTES),
+    }
+
+
+class _Worker:
+    """One process in a pool of one, so that a worker that is killed takes no other stage with it."""
+
+    def __init__(self, threads: int) -> None:
+        from loky import ProcessPoolExecutor
+
+        self.pool = ProcessPoolExecutor(
+            1, initializer=_initialise_worker, initargs=(os.getpid(),), env=_worker_environment(threads)
+        )
+        self.latest_job: Future[Any] = self.pool.submit(os.getpid)
+        self.process_id: int = self.latest_job.result()
+
+    def submit(self, *call: Any) -> Job:
+        """Start a function, given with its arguments, and return its job."""
+        self.latest_job = self.pool.submit(*call)
+        return self.latest_job
+
+    def is_idle(self) -> bool:
+        """Return whether the latest job has ended."""
+        return self.latest_job.done()
+
+    def was_killed(self) -> bool:
+        """Return whether the process died during the latest job, which must have ended."""
+        return isinstance(self.latest_job.exception(), BrokenProcessPool)
+
+
+def _stop(workers: Sequence[_Worker]) -> None:
+    """End the workers, after giving the busy ones time to save their trainings."""
+    for worker in workers:
+        if not worker.is_idle():
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(worker.process_id).terminate()
+    deadline = time.monotonic() + _SAVING_SECONDS
+    while time.monotonic() < deadline and not all(worker.is_idle() for worker in workers):
+        time.sleep(0.05)
+    for worker in workers:
+        worker.pool.shutdown(kill_workers=True)
 
 
 @contextmanager
-def _lanes(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
-    """One process a lane, so that a killed one takes only its own stage with it."""
-    from loky import ProcessPoolExecutor
-
-    limits = dict.fromkeys(
-        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(threads)
-    )
-    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or PyTorch and the decoded frames are taken for a leak
-    # glibc otherwise hands a step's activations back to the system, and pays for each page again in the next step.
-    limits |= dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(_KEPT_BYTES))
-    lanes: dict[int, tuple[Any, int, Job]] = {}  # its pool, its process and its latest job
+def _workers(count: int, threads: int) -> Iterator[Callable[..., Job | None]]:
+    """Yield a function that starts a call in an idle worker and returns its job, or None if all are busy."""
+    workers: list[_Worker] = []
 
     def submit(*call: Any) -> Job | None:
-        free = next((place for place in range(count) if place not in lanes or lanes[place][2].done()), None)
-        if free is None:
+        for index, worker in enumerate(workers):
+            if worker.is_idle():
+                if worker.was_killed():
+                    worker.pool.shutdown(kill_workers=True)
+                    workers[index] = _Worker(threads)
+                return workers[index].submit(*call)
+        if len(workers) == count:
             return None
-        if free not in lanes or isinstance(lanes[free][2].exception(), BrokenProcessPool):
-            if free in lanes:
-                lanes[free][0].shutdown(kill_workers=True)
-            pool = ProcessPoolExecutor(1, initializer=_start_lane, initargs=(os.getpid(),), env=limits)
-            lanes[free] = pool, (started := pool.submit(os.getpid)).result(), started
-        pool, process, _ = lanes[free]
-        lanes[free] = pool, process, pool.submit(*call)
-        return lanes[free][2]
+        workers.append(_Worker(threads))
+        return workers[-1].submit(*call)
 
     try:
         yield submit
     finally:
-        busy = [
-            psutil.Process(process)
-            for _, process, job in lanes.values()
-            if not job.done() and psutil.pid_exists(process)
-        ]
-        for process in busy:
-            with suppress(psutil.NoSuchProcess):
-                process.terminate()
-        deadline = time.monotonic() + 30
-        while time.monotonic() < deadline and not all(job.done() for _, _, job in lanes.values()):
-            time.sleep(0.05)
-        for pool, _, _ in lanes.values():
-            pool.shutdown(kill_workers=True)
+        _stop(workers)
 
 
 @cache
 def find_gpus_elsewhere() -> Gpus:
-    """Find the GPUs in another process, so that one which only waits for its lanes need not hold PyTorch."""
+    """Return the GPUs as found by another process, so that one which only waits for workers need not hold PyTorch."""
     from loky import ProcessPoolExecutor
 
     with ProcessPoolExecutor(1) as pool:
@@ -95,29 +128,37 @@ def find_gpus_elsewhere() -> Gpus:
     return gpus
 
 
+def _memory_bytes() -> int:
+    """Return the memory of this machine, or its container's limit if that is less."""
+    memory: int = psutil.virtual_memory().total
+    limit_file = Path("/sys/fs/cgroup/memory.max")
+    limit = limit_file.read_text(encoding="utf-8").strip() if limit_file.exists() else ""
+    return min(memory, int(limit)) if limit.isdigit() else memory
+
+
 def layout() -> tuple[int, int]:
-    """How many lanes, of how many threads. Sums depend on that, so the machine decides and not its load."""
-    memory, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")  # a container's
-    if limit.exists() and (text := limit.read_text(encoding="utf-8").strip()).isdigit():
-        memory = min(memory, int(text))
+    """Return how many workers to run, and how many threads each gets."""
+    # Floating-point sums depend on the number of threads, so the machine decides it, and not its load.
     threads = min(4, max(1, cores() // 2))
-    count = max(1, min(cores() // threads, memory // _LANE_BYTES))
+    count = max(1, min(cores() // threads, _memory_bytes() // _WORKER_BYTES))
     return count, max(threads, cores() // count)
 
 
 def build_in_workers(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
-    missing, (count, threads) = missing_for(wanted, {}, set()), layout()
-    # A timing waits until the machine is idle.
+    """Build what the wanted stages lack in worker processes. A stage's failure is noted in its cache."""
+    missing = missing_stages(wanted)
+    # A measurement of speed waits until the machine is idle.
     chosen = {key for key, stage in missing.items() if stage.build is not None and stage.kind != "speed"}
     if not chosen:
         return
-    unavailable: dict[tuple[str, ...], Future[None]] = {}  # so that a download which failed is not tried for each row
-    with _lanes(count, threads) as submit:
+    # By the weights that were needed, so that a download which failed is not tried again for each row.
+    failed_downloads: dict[tuple[str, ...], Future[None]] = {}
+    with _workers(*layout()) as submit:
 
         def start(stage: Stage[Any]) -> Job | None:
-            return unavailable.get(tuple(stage.needs)) or submit(build_one, stages, stage.key, Path.cwd())
+            return failed_downloads.get(tuple(stage.needs)) or submit(build_one, stages, stage.key, Path.cwd())
 
-        for stage, error in track(schedule(missing, chosen, start, 0.02), "stages", len(chosen)):
+        for stage, error in progress.track(schedule(missing, chosen, start, _POLL_SECONDS), "stages", len(chosen)):
             if isinstance(error, BrokenProcessPool):
                 error = RuntimeError("its process was killed, perhaps for want of memory")
             if isinstance(error, Exception):
@@ -125,5 +166,6 @@ def build_in_workers(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
                     raise error
                 stage.cache.failures[stage.key] = error
             if isinstance(error, WeightsUnavailable) and stage.needs:
-                unavailable[tuple(stage.needs)] = failed = Future[None]()
-                failed.set_exception(error)
+                failed_job = Future[None]()
+                failed_job.set_exception(error)
+                failed_downloads[tuple(stage.needs)] = failed_job

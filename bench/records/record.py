@@ -107,8 +107,9 @@ def read_records(results: Path, tables: Iterable[str] | None = None) -> list[Rec
 
     Only files at the paths of records are read, since a results folder may hold the user's other things.
     """
-    paths = [path for path in results.glob("[!.]*/*/[!.]*.json") if _is_comparison_folder(path.parent.name)]
-    if tables is not None:
-        wanted = set(tables)
-        paths = [path for path in paths if path.parent.parent.name in wanted]
+    if tables is None:
+        paths = [path for path in results.glob("[!.]*/*/[!.]*.json") if _is_comparison_folder(path.parent.name)]
+    else:
+        # In a table's folder a looser shape will do, so that a record of an unknown scale is not skipped in silence.
+        paths = [path for table in tables for path in (results / table).glob("*-*-*/[!.]*.json")]
     return [read_record(path) for path in sorted(paths)]

@@ -1,4 +1,4 @@
-"""What a leaderboard shows of one comparison, whatever its format."""
+"""What the leaderboards show, whatever their format: one for each experiment, with a board for each comparison."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,15 +6,15 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from bench.experiments.figures.drawing import KINDS
-from bench.experiments.names import TITLES
-from bench.records.record import Record, record_path
-from bench.records.verdicts import by_comparison
+from bench.experiments.names import TASKS, TITLES
+from bench.records.record import Record, read_records, record_path
+from bench.records.verdicts import by_comparison, is_ranked, merit
 from bench.reports.charts import chart
 from bench.reports.grids import Cell, Grid, Link, Value
-from bench.reports.tables import direction, measured_grid
+from bench.reports.tables import measured_grid
+from bench.runtime.scales import SCALES, scale_named
 
-_SCALES = ("paper", "small", "smoke")
-_APART = {
+_UNRANKED_TITLES = {
     "control": "Controls",
     "ready": "Trained elsewhere, and run here",
     "rescored": "Rescored, from given weights or results",
@@ -22,69 +22,106 @@ _APART = {
 }
 
 
+class Figure(NamedTuple):
+    """A picture that lies beside a comparison's records."""
+
+    path: Path  # below the results folder
+    caption: str
+
+
 class Board(NamedTuple):
+    """One comparison: rows that were measured on the same data, with the same scale, seeds and settings."""
+
     records: Sequence[Record]
-    whole: Grid  # all rows together, with the title and the notes
-    parts: list[Grid]  # the ranked rows, then each other kind
-    chart: str | None
-    figures: list[tuple[Path, str]]  # below the results folder, with captions
+    grid: Grid  # all rows together, with the title and the notes
+    grids_by_kind: list[Grid]  # the ranked rows, then each other kind
+    chart: str | None  # SVG
+    figures: list[Figure]
 
     @property
     def slug(self) -> str:
+        """A name for this board's files, which no other board has."""
         return "-".join(record_path(self.records[0]).parts[:2])
 
 
-def _board(records: Sequence[Record], results: Path) -> Board:
-    first, metric = records[0], records[0].columns[0]
+class Leaderboard(NamedTuple):
+    """All the comparisons of one experiment."""
 
-    def merit(record: Record) -> float:
-        return -float("inf") if (value := record.metrics.get(metric)) is None else direction(metric) * value
-
-    rivals = [record for record in records if record.kind == "retrained"]
-    records = [*sorted(rivals, key=lambda record: -merit(record)), *records[len(rivals) :]]
-    whole, parts = measured_grid(records), []
-    versions = sorted({record.environment.packages.get("darkbench", "?") for record in records})
-    whole = whole._replace(notes=[*whole.notes, f"Measured with darkbench {' and '.join(versions)}."])
-    for kind in dict.fromkeys(record.kind for record in records):
-        rows: list[list[Cell]] = []
-        for record, (_, _, *values) in zip(records, whole.rows, strict=True):
-            if record.kind == kind:
-                place = 1 + sum(merit(other) > merit(record) for other in rivals)
-                rank = [Value(None if record.metrics.get(metric) is None else place, 0)] * (kind == "retrained")
-                link = Link(record.name, f"../results/{quote(record_path(record).as_posix())}")
-                rows.append([*rank, link, *values, Value(record.seconds / 60)])
-        title = _APART.get(kind, f"Retrained here, ranked by {metric}")
-        parts.append(Grid(title, [*["rank"] * (kind == "retrained"), "row", *first.columns, "minutes"], rows))
-    figures = [
-        (path, kind.caption)
-        for name, kind in KINDS.items()
-        if (results / (path := record_path(first).with_name(f"{name}.png"))).exists()
-        and (not kind.shows_footage or _is_embedded(records))
-    ]
-    return Board(records, whole, parts, chart(records), figures)
+    name: str
+    title: str
+    topic: str  # its heading in the index
+    boards: list[Board]
 
 
-def _is_embedded(records: Sequence[Record]) -> bool:
-    """Real data sets are named by a fingerprint of their content; the embedded ones by how they are made."""
+def _rank(record: Record, rivals: Sequence[Record], column: str) -> int | None:
+    """Return a row's place among its rivals, or None if it has no score. Equal scores share a place."""
+    if record.metrics.get(column) is None:
+        return None
+    return 1 + sum(merit(rival, column) > merit(record, column) for rival in rivals)
+
+
+def _grids_by_kind(records: Sequence[Record], grid: Grid) -> list[Grid]:
+    """Split a comparison's grid by the kind of row, and add ranks, links to the records, and minutes."""
+    columns = records[0].columns
+    rivals = [record for record in records if is_ranked(record)]
+    rows_by_kind: dict[str, list[list[Cell]]] = {}
+    for record, (_name, _kind, *scores) in zip(records, grid.rows, strict=True):
+        link = Link(record.name, f"../results/{quote(record_path(record).as_posix())}")
+        row: list[Cell] = [link, *scores, Value(record.seconds / 60)]
+        if is_ranked(record):
+            row.insert(0, Value(_rank(record, rivals, columns[0]), decimals=0))
+        rows_by_kind.setdefault(record.kind, []).append(row)
+    grids = []
+    for kind, rows in rows_by_kind.items():
+        if kind in _UNRANKED_TITLES:
+            grids.append(Grid(_UNRANKED_TITLES[kind], ["row", *columns, "minutes"], rows))
+        else:
+            grids.append(Grid(f"Retrained here, ranked by {columns[0]}", ["rank", "row", *columns, "minutes"], rows))
+    return grids
+
+
+def _uses_only_embedded_data(records: Sequence[Record]) -> bool:
     if records[0].table == "nod":  # whose picture shows only the test images
         return records[0].data.startswith("scenes-night")
-    return not any("fingerprint" in step.settings for record in records for step in record.stages)
+    # Real data sets are named by a fingerprint of their content, and the embedded ones by how they are made.
+    return not any("fingerprint" in stage.settings for record in records for stage in record.stages)
 
 
-def boards(records: Sequence[Record], results: Path) -> dict[str, list[Board]]:
-    """By table."""
-    groups = sorted(
-        by_comparison(records),
-        key=lambda own: (
-            _SCALES.index(own[0].scale),
-            bool(own[0].overrides),
-            own[0].data,
-            -len(own[0].seeds),
-            own[0].comparison,
-        ),
-    )
-    return {
-        table: own
-        for table in TITLES
-        if (own := [_board(group, results) for group in groups if group[0].table == table])
-    }
+def _figures(records: Sequence[Record], results: Path) -> list[Figure]:
+    """Return the figures that were drawn for a comparison, but for those of real footage: it is seldom free."""
+    figures = []
+    for name, kind in KINDS.items():
+        path = record_path(records[0]).with_name(f"{name}.png")
+        if (results / path).exists() and (not kind.shows_footage or _uses_only_embedded_data(records)):
+            figures.append(Figure(path, kind.caption))
+    return figures
+
+
+def _board(records: Sequence[Record], results: Path) -> Board:
+    first_column = records[0].columns[0]
+    ranked = sorted(filter(is_ranked, records), key=lambda record: -merit(record, first_column))
+    records = [*ranked, *(record for record in records if not is_ranked(record))]
+    versions = sorted({record.environment.packages.get("darkbench", "?") for record in records})
+    grid = measured_grid(records)
+    grid = grid._replace(notes=[*grid.notes, f"Measured with darkbench {' and '.join(versions)}."])
+    style = {"darkness": "sweep", "transfer": "heat map"}.get(records[0].table, "bars")
+    return Board(records, grid, _grids_by_kind(records, grid), chart(records, style), _figures(records, results))
+
+
+def _page_order(records: Sequence[Record]) -> tuple[int, bool, str, int, str]:
+    """Return a comparison's sort key: the largest scale first, unchanged settings first, and the most seeds first."""
+    first = records[0]
+    scale_size = list(SCALES.values()).index(scale_named(first.scale))
+    return -scale_size, bool(first.overrides), first.data, -len(first.seeds), first.comparison
+
+
+def read_leaderboards(results: Path) -> list[Leaderboard]:
+    """Return a leaderboard for each experiment that has records in the results folder, in the index's order."""
+    comparisons = sorted(by_comparison(read_records(results, TITLES)), key=_page_order)
+    leaderboards = []
+    for topic, titles in TASKS.items():
+        for name, title in titles.items():
+            boards = [_board(records, results) for records in comparisons if records[0].table == name]
+            if boards:
+                leaderboards.append(Leaderboard(name, title, topic, boards))
+    return leaderboards

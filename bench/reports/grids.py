@@ -5,23 +5,30 @@ import io
 import math
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from rich.table import Table
+    from rich.text import Text
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
 
 
+def shown_interval(interval: Sequence[float] | None) -> Sequence[float] | None:
+    """Return the interval, or None if it has no width: older records stored such ones for too little data."""
+    if interval is None or math.isclose(*interval, rel_tol=1e-9, abs_tol=1e-9):
+        return None
+    return interval
+
+
 class Value(NamedTuple):
+    """A cell that holds a number, with its uncertainty where that is known."""
+
     number: float | None
     decimals: int = 1
     interval: Sequence[float] | None = None
-    spread: float | None = None  # between seeds
+    spread: float | None = None  # the standard deviation between seeds
     bold: bool = False
-
-    def shown_interval(self) -> Sequence[float] | None:
-        """Return the interval, unless it has no width: in older records that shows too little data."""
-        if self.interval is None or math.isclose(*self.interval, rel_tol=1e-9, abs_tol=1e-9):
-            return None
-        return self.interval
 
     def parts(self) -> list[str]:
         """Return the number, its spread between seeds and its interval as text, where it has them."""
@@ -30,12 +37,14 @@ class Value(NamedTuple):
         parts = [f"{self.number:.{self.decimals}f}"]
         if self.spread is not None:
             parts.append(f"±{self.spread:.{self.decimals}f}")
-        if interval := self.shown_interval():
+        if interval := shown_interval(self.interval):
             parts.append(f"[{interval[0]:.{self.decimals}f}, {interval[1]:.{self.decimals}f}]")
         return parts
 
 
 class Link(NamedTuple):
+    """A cell that links to a file. Formats without links show only its text."""
+
     text: str
     target: str
 
@@ -44,6 +53,8 @@ Cell = str | Value | Link
 
 
 class Grid(NamedTuple):
+    """A table to show, in any format: a title, the names of the columns, rows of cells, and notes below."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -59,37 +70,50 @@ def decimals(metric: str) -> int:
 
 
 def one_line(text: str) -> str:
+    """Return the text with a space in place of each run of line breaks and control characters."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
-def _plain(cell: str | Link) -> str:
+def _plain_text(cell: str | Link) -> str:
     return one_line(cell if isinstance(cell, str) else cell.text)
 
 
-def is_numeric(grid: Grid, column: int) -> bool:
-    return any(isinstance(row[column], Value) for row in grid.rows)
+def numeric_columns(grid: Grid) -> list[bool]:
+    """Return, for each column, whether it holds a number and so is aligned to the right."""
+    return [any(isinstance(row[column], Value) for row in grid.rows) for column in range(len(grid.columns))]
 
 
 def markdown_text(text: str) -> str:
+    """Return the text on one line, with all that Markdown would interpret escaped."""
     # An underscore between letters or digits means nothing in Markdown.
     return re.sub(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", r"\\\g<0>", one_line(text))
 
 
+def _markdown_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return markdown_text(cell)
+    if isinstance(cell, Link):
+        return f"[{markdown_text(cell.text)}]({cell.target})"
+    number, *uncertainty = cell.parts()
+    if cell.bold:
+        number = f"**{number}**"
+    return " ".join([number, *(f"<sub>{part}</sub>" for part in uncertainty)])
+
+
 def to_markdown(grid: Grid, level: int = 3) -> str:
-    def cell_text(cell: Cell) -> str:
-        if isinstance(cell, Value):
-            first, *rest = cell.parts()
-            return " ".join([f"**{first}**" if cell.bold else first, *(f"<sub>{part}</sub>" for part in rest)])
-        return markdown_text(cell) if isinstance(cell, str) else f"[{markdown_text(cell.text)}]({cell.target})"
+    """Return a grid as Markdown: a heading of this level, the table if it has rows, and the notes as a list."""
+    blocks = [f"{'#' * level} {markdown_text(grid.title)}"]
+    if grid.rows:
+        head = [markdown_text(name) for name in grid.columns]
+        rule = ["---:" if numeric else "---" for numeric in numeric_columns(grid)]
+        body = [list(map(_markdown_cell, row)) for row in grid.rows]
+        blocks.append("\n".join(f"| {' | '.join(line)} |" for line in [head, rule, *body]))
+    if grid.notes:
+        blocks.append("\n".join(f"- {markdown_text(note)}" for note in grid.notes))
+    return "\n\n".join(blocks) + "\n"
 
-    rule = ["---:" if is_numeric(grid, column) else "---" for column in range(len(grid.columns))]
-    lines = [list(map(markdown_text, grid.columns)), rule, *(list(map(cell_text, row)) for row in grid.rows)]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines if grid.rows)
-    notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
-    return "\n\n".join(filter(None, [f"{'#' * level} {markdown_text(grid.title)}", table, notes])) + "\n"
 
-
-_LATEX = {
+_LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # after a line break they would be its options
     "\\": r"\textbackslash{}",
@@ -103,80 +127,118 @@ _LATEX = {
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
+def _latex_text(text: str) -> str:
+    return one_line(text).translate(str.maketrans(_LATEX_ESCAPES))
+
+
+def _latex_cell(cell: Cell) -> str:
+    if not isinstance(cell, Value):
+        return _latex_text(_plain_text(cell))
+    number, *uncertainty = map(_latex_text, cell.parts())
+    if cell.bold:
+        number = rf"\textbf{{{number}}}"
+    if not uncertainty:
+        return number
+    lines = [number, *(rf"\scriptsize {part}" for part in uncertainty)]
+    return r"\begin{tabular}[t]{@{}r@{}}" + r"\\[-3pt]".join(lines) + r"\end{tabular}"
+
+
+def _latex_row(cells: Sequence[Cell]) -> str:
+    return " & ".join(map(_latex_cell, cells)) + r" \\"
+
+
 def to_latex(grid: Grid) -> str:
-    """Needs the booktabs and graphicx packages."""
+    """Return a grid as a LaTeX table, with its notes in the caption. It needs the booktabs and graphicx packages."""
+    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(grid))
+    caption = _latex_text(" ".join([f"{grid.title}.", *grid.notes]))
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        _SHRINK_TO_FIT,
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        _latex_row(grid.columns),
+        r"\midrule",
+        *map(_latex_row, grid.rows),
+        r"\bottomrule",
+        r"\end{tabular}}",  # the second brace closes the resizebox
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
 
-    def text(words: str) -> str:
-        return one_line(words).translate(str.maketrans(_LATEX))
 
-    def cell_text(cell: Cell) -> str:
-        if not isinstance(cell, Value):
-            return text(_plain(cell))
-        first, *rest = map(text, cell.parts())
-        lines = [rf"\textbf{{{first}}}" if cell.bold else first, *(rf"\scriptsize {part}" for part in rest)]
-        return r"\begin{tabular}[t]{@{}r@{}}" + r"\\[-3pt]".join(lines) + r"\end{tabular}" if rest else lines[0]
-
-    alignment = "".join("r" if is_numeric(grid, column) else "l" for column in range(len(grid.columns)))
-    head, *body = (" & ".join(map(cell_text, row)) + r" \\" for row in [grid.columns, *grid.rows])
-    caption = rf"\caption{{{text(' '.join([grid.title + '.', *grid.notes]))}}}"
-    rows = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    tabular = [rf"\begin{{tabular}}{{{alignment}}}", *rows, r"\end{tabular}}"]
-    return "\n".join([r"\begin{table}", r"\centering", caption, _SHRINK_TO_FIT, *tabular, r"\end{table}"]) + "\n"
+def _csv_text(cell: str | Link) -> str:
+    text = _plain_text(cell)
+    looks_like_formula = text.lstrip().startswith(("=", "+", "-", "@"))  # which a spreadsheet would run
+    return f"'{text}" if looks_like_formula else text
 
 
 def to_csv(grids: Sequence[Grid]) -> str:
-    """One line a number, unrounded, so that all tables fit one file."""
-
-    def text(cell: str | Link) -> str:
-        words = _plain(cell)
-        return f"'{words}" if words.lstrip()[:1] in ("=", "+", "-", "@") else words  # or a spreadsheet would run it
-
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
+    """Return the grids' numbers as CSV, unrounded and one to a line, so that all tables fit one file."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
     writer.writerow(["table", "row", "column", "value", "low", "high", "seed_spread"])
     for grid in grids:
-        for name, *cells in grid.rows:
+        for row_name, *cells in grid.rows:
             for column, cell in zip(grid.columns[1:], cells, strict=True):
-                if isinstance(cell, Value) and not isinstance(name, Value):
-                    numbers = cell.number, *(cell.shown_interval() or (None, None)), cell.spread
-                    writer.writerow([text(grid.title), text(name), text(column), *numbers])
-    return out.getvalue()
+                if isinstance(cell, Value) and not isinstance(row_name, Value):
+                    labels = map(_csv_text, (grid.title, row_name, column))
+                    low, high = shown_interval(cell.interval) or (None, None)
+                    writer.writerow([*labels, cell.number, low, high, cell.spread])
+    return output.getvalue()
 
 
-def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
-    if form != "table":
-        print(
-            to_csv(grids) if form == "csv" else "\n".join(map(to_markdown if form == "markdown" else to_latex, grids)),
-            end="",
-        )
-        return
+def _terminal_cell(cell: Cell, separator: str) -> Text:
+    from rich.text import Text
+
+    if not isinstance(cell, Value):
+        return Text(_plain_text(cell))
+    number, *uncertainty = cell.parts()
+    dimmed = [(separator + part, "dim") for part in uncertainty]
+    return Text.assemble((number, "bold" if cell.bold else ""), *dimmed)
+
+
+def _terminal_table(grid: Grid) -> Table:
     from rich import box
-    from rich.console import Console
-    from rich.measure import Measurement
     from rich.table import Table
     from rich.text import Text
 
-    def cell_text(cell: Cell, separator: str) -> Text:
-        if not isinstance(cell, Value):
-            return Text(_plain(cell))
-        first, *rest = cell.parts()
-        return Text.assemble((first, "bold" if cell.bold else ""), *((separator + part, "dim") for part in rest))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, numeric in zip(grid.columns, numeric_columns(grid), strict=True):
+        table.add_column(Text(one_line(name)), justify="right" if numeric else "left", overflow="fold")
+    separator = "\n" if len(grid.columns) > 4 else " "  # among many columns, an interval goes below its number
+    for row in grid.rows:
+        table.add_row(*(_terminal_cell(cell, separator) for cell in row))
+    return table
+
+
+def _print_to_terminal(grid: Grid) -> None:
+    from rich.console import Console
+    from rich.measure import Measurement
+    from rich.text import Text
 
     console = Console()
-    for grid in grids:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for column, name in enumerate(grid.columns):
-            table.add_column(
-                Text(one_line(name)), justify="right" if is_numeric(grid, column) else "left", overflow="fold"
-            )
-        for row in grid.rows:
-            table.add_row(*(cell_text(cell, "\n" if len(grid.columns) > 4 else " ") for cell in row))
-        console.print(Text(one_line(grid.title), "bold"), soft_wrap=True)
+    console.print(Text(one_line(grid.title), "bold"), soft_wrap=True)
+    if grid.rows:
+        table = _terminal_table(grid)
+        width = console.width
         # A number is never cut or folded: a table of them that is too wide runs past the edge instead.
-        needed = Measurement.get(console, console.options.update_width(10_000), table).maximum
-        wide = any(is_numeric(grid, column) for column in range(len(grid.columns))) or not console.is_terminal
-        if grid.rows:
-            Console(width=max(console.width, needed) if wide else console.width).print(table)
-        for note in grid.notes:
-            console.print(Text(one_line(note), "dim"), soft_wrap=True)
-        console.print()
+        if any(numeric_columns(grid)) or not console.is_terminal:
+            width = max(width, Measurement.get(console, console.options.update_width(10_000), table).maximum)
+        Console(width=width).print(table)
+    for note in grid.notes:
+        console.print(Text(one_line(note), "dim"), soft_wrap=True)
+    console.print()
+
+
+def print_grids(grids: Sequence[Grid], form: Format = "table") -> None:
+    """Print grids as terminal tables, CSV, Markdown or LaTeX. For JSON, callers print their data instead."""
+    if form == "table":
+        for grid in grids:
+            _print_to_terminal(grid)
+    elif form == "csv":
+        print(to_csv(grids), end="")
+    else:
+        convert = to_markdown if form == "markdown" else to_latex
+        print("\n".join(convert(grid) for grid in grids), end="")

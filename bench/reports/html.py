@@ -1,13 +1,12 @@
 """All leaderboards as one page that needs no other file."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from bench.experiments.names import TITLES
-from bench.reports.boards import Board
-from bench.reports.grids import Cell, Grid, Value, is_numeric, one_line
+from bench.reports.boards import Board, Leaderboard
+from bench.reports.grids import Cell, Grid, Link, numeric_columns, one_line
 from bench.reports.tables import reported_grids
 
 _STYLE = """
@@ -35,56 +34,73 @@ document.querySelectorAll("th").forEach(head => head.addEventListener("click", (
 """
 
 
-def _text(words: str) -> str:
-    return escape(one_line(words))
+def _text(text: str) -> str:
+    return escape(one_line(text))
 
 
 def _cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return f"<td>{_text(cell)}</td>"
-    if not isinstance(cell, Value):
+    if isinstance(cell, Link):
         return f'<td><a href="{escape(cell.target)}">{_text(cell.text)}</a></td>'
-    first, *rest = cell.parts()
-    shown = (f"<b>{first}</b>" if cell.bold else first) + (f"<small>{' '.join(rest)}</small>" if rest else "")
-    return f'<td data-value="{"" if cell.number is None else f"{cell.number:.6g}"}">{shown}</td>'
+    number, *uncertainty = cell.parts()
+    content = f"<b>{number}</b>" if cell.bold else number
+    if uncertainty:
+        content += f"<small>{' '.join(uncertainty)}</small>"
+    sort_key = "" if cell.number is None else f"{cell.number:.6g}"
+    return f'<td data-value="{sort_key}">{content}</td>'
+
+
+def _column_head(name: str, *, numeric: bool) -> str:
+    side = "right" if numeric else "left"
+    return f'<th style="text-align:{side}"><button>{_text(name)}</button></th>'
+
+
+def _notes(notes: Sequence[str]) -> str:
+    items = "".join(f"<li>{_text(note)}</li>" for note in notes)
+    return f"<ul>{items}</ul>" if notes else ""
 
 
 def _table(grid: Grid) -> str:
-    sides = ["right" if is_numeric(grid, column) else "left" for column in range(len(grid.columns))]
-    head = "".join(
-        f'<th style="text-align:{side}"><button>{_text(name)}</button></th>'
-        for side, name in zip(sides, grid.columns, strict=True)
-    )
+    columns = zip(grid.columns, numeric_columns(grid), strict=True)
+    head = "".join(_column_head(name, numeric=numeric) for name, numeric in columns)
     body = "\n".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in grid.rows)
-    table = (
-        f"<table><caption>{_text(grid.title)}</caption><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
-    )
-    return f'<div class="wide">{table}</div>{_list(grid.notes)}'
+    caption = f"<caption>{_text(grid.title)}</caption>"
+    table = f"<table>{caption}<thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
+    return f'<div class="wide">{table}</div>{_notes(grid.notes)}'
 
 
-def _list(notes: Sequence[str]) -> str:
-    return f"<ul>{''.join(f'<li>{_text(note)}</li>' for note in notes)}</ul>" if notes else ""
-
-
-def _image(content: bytes, kind: str, caption: str) -> str:
-    source = f"data:image/{kind};base64,{b64encode(content).decode()}"
+def _image(content: bytes, media_type: str, caption: str) -> str:
+    source = f"data:{media_type};base64,{b64encode(content).decode()}"
     return f'<figure><img alt="{_text(caption)}" src="{source}"><figcaption>{_text(caption)}</figcaption></figure>'
 
 
-def report(by_table: Mapping[str, Sequence[Board]], results: Path, mark: str, legend: str) -> str:
-    parts = [
+def _board(board: Board, results: Path) -> list[str]:
+    """Return the elements that show one comparison."""
+    elements = [f"<h3>{_text(board.grid.title)}</h3>", *map(_table, board.grids_by_kind), _notes(board.grid.notes)]
+    if board.chart:
+        elements.append(_image(board.chart.encode(), "image/svg+xml", "The same as a chart"))
+    for figure in board.figures:
+        elements.append(_image((results / figure.path).read_bytes(), "image/png", figure.caption))
+    commands = "\n".join(_text(record.command) for record in board.records)
+    elements.append(f"<details><summary>The command for each row</summary><pre>{commands}</pre></details>")
+    return elements
+
+
+def report(leaderboards: Sequence[Leaderboard], results: Path, mark: str, legend: str) -> str:
+    """Return the HTML page of these leaderboards. `mark` is the comment that shows the file to be generated."""
+    names = [_text(leaderboard.name) for leaderboard in leaderboards]
+    links = " ".join(f'<a href="#{name}">{name}</a>' for name in names)
+    elements = [
         f'<!doctype html>\n<!-- {mark} -->\n<html lang="en"><meta charset="utf-8"><title>darkbench</title>',
         f'<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,"><style>{_STYLE}</style>',
         f"<h1>darkbench</h1><p>{_text(legend)} Click a column's name to sort by it.</p>",
-        "<nav>" + " ".join(f'<a href="#{table}">{table}</a>' for table in by_table) + "</nav>",
+        f"<nav>{links}</nav>",
     ]
-    for table, boards in by_table.items():
-        parts.append(f'<h2 id="{table}">{table}: {_text(TITLES[table])}</h2>')
-        for board in boards:
-            parts += [f"<h3>{_text(board.whole.title)}</h3>", *map(_table, board.parts), _list(board.whole.notes)]
-            parts += [_image(board.chart.encode(), "svg+xml", "The same as a chart")] if board.chart else []
-            parts += [_image((results / path).read_bytes(), "png", caption) for path, caption in board.figures]
-            commands = "\n".join(_text(record.command) for record in board.records)
-            parts.append(f"<details><summary>The command for each row</summary><pre>{commands}</pre></details>")
-        parts += map(_table, reported_grids(table))
-    return "\n".join([*parts, f"<script>{_SORTING}</script></html>\n"])
+    for name, leaderboard in zip(names, leaderboards, strict=True):
+        elements.append(f'<h2 id="{name}">{name}: {_text(leaderboard.title)}</h2>')
+        for board in leaderboard.boards:
+            elements += _board(board, results)
+        elements += map(_table, reported_grids(leaderboard.name))
+    elements.append(f"<script>{_SORTING}</script></html>\n")
+    return "\n".join(elements)

@@ -10,11 +10,17 @@ import msgspec
 from bench.data.coverage import Coverage
 from bench.experiments.names import TITLES
 from bench.records.record import Record, record_path
-from bench.records.verdicts import SEEDS_FOR_A_WINNER, winner
-from bench.reports.grids import Cell, Grid, Value, decimals
+from bench.records.verdicts import SEEDS_FOR_A_WINNER, is_ranked, winner
+from bench.reports.grids import Cell, Grid, Value, shown_interval
+from bench.runtime.scales import scale_named
+from bench.scoring.metrics import metric_of
+
+_REPORTED_DECIMALS = {"PSNR": 3, "FID": 3}  # where the paper prints more than we do
 
 
 class Reported(msgspec.Struct):
+    """The figures that the ELVIS paper gives for one table on one data set."""
+
     data: str
     columns: list[str]
     rows: dict[str, list[float]]
@@ -22,7 +28,7 @@ class Reported(msgspec.Struct):
 
 @cache
 def reported(table: str) -> list[Reported]:
-    """The figures that the ELVIS paper gives for a table."""
+    """Return the figures that the ELVIS paper gives for a table, with one entry for each data set."""
     shipped = files("bench.reports").joinpath("reported.json").read_bytes()
     return msgspec.json.decode(shipped, type=dict[str, list[Reported]]).get(table, [])
 
@@ -36,99 +42,151 @@ def direction(metric: str) -> Literal[-1, 0, 1]:
     return -1 if metric.startswith(("LPIPS", "KLD", "noise_KLD", "FID", "KID", "FD_", "KD_")) else 0
 
 
+def _winners(records: Sequence[Record]) -> dict[str, str | None]:
+    return {column: winner(records, column) for column in records[0].columns}
+
+
 def _coverage(records: Sequence[Record]) -> list[Coverage]:
+    """Return how much of each test set a comparison used. Records from before 0.4 do not say."""
     return next((record.coverage for record in records if record.coverage), [])
 
 
+def _missing_predictions(records: Sequence[Record]) -> list[str]:
+    """Return, as text, each row that predicted nothing on some test units, with their count."""
+    counts = []
+    for record in records:
+        for column, count in record.without_prediction.items():
+            if count:
+                where = f" ({column})" if len(record.without_prediction) > 1 else ""
+                counts.append(f"{record.name} {count:g}{where}")
+    return counts
+
+
 def _coverage_notes(records: Sequence[Record]) -> list[str]:
-    if not (coverage := _coverage(records)):
+    coverage = _coverage(records)
+    if not coverage:
         return []
-    notes = [f"Scored on {'; '.join(map(str, coverage))}."]
-    if not all(part.is_whole for part in coverage):
-        notes[0] += " The rest is beyond the limits of the scale, which --set can lift."
-    gaps = [
-        f"{record.name} {count:g}" + (f" ({column})" if len(record.without_prediction) > 1 else "")
-        for record in records
-        for column, count in record.without_prediction.items()
-        if count
-    ]
+    scored_on = f"Scored on {'; '.join(map(str, coverage))}."
+    if not all(test_set.is_whole for test_set in coverage):
+        scored_on += " The rest is beyond the limits of the scale, which --set can lift."
+    notes = [scored_on]
     units = coverage[0].unit if len(coverage) == 1 else "units"
-    if gaps:
-        notes.append(f"Test {units} with no prediction: {', '.join(gaps)}.")
+    missing = _missing_predictions(records)
+    if missing:
+        notes.append(f"Test {units} with no prediction: {', '.join(missing)}.")
     elif any(record.without_prediction for record in records):
         notes.append(f"Every row has predictions for all of those {units}.")
     return notes
 
 
-def _notes(records: Sequence[Record], winners: dict[str, str | None]) -> list[str]:
-    first, seeds = records[0], len(records[0].seeds)
-    notes = [first.protocol, *_coverage_notes(records)]
-    if first.scale == "smoke":
-        notes.append("Smoke scale: these scores show wiring, not merit.")
-    if first.overrides:
-        notes.append("Settings changed: " + ", ".join(f"{key}={value}" for key, value in first.overrides.items()) + ".")
-    notes += [f"{record.name}: {record.about}." for record in records if record.about]
-    reasons = {
-        reason: [name for name, why in record.unavailable.items() if why == reason]
-        for record in records
-        for reason in record.unavailable.values()
-    }
-    notes += [f"{', '.join(names)} unavailable: {reason}." for reason, names in reasons.items()]
-    if seeds < SEEDS_FOR_A_WINNER:
-        verdict = f"{'One seed' if seeds == 1 else 'Two seeds'}, so no winner is named."
+def _unavailable_notes(records: Sequence[Record]) -> list[str]:
+    """Return one note for each reason why some columns have no value."""
+    columns_by_reason = {}
+    for record in records:
+        for reason in record.unavailable.values():
+            columns_by_reason[reason] = [column for column, why in record.unavailable.items() if why == reason]
+    return [f"{', '.join(columns)} unavailable: {reason}." for reason, columns in columns_by_reason.items()]
+
+
+def _uncertainty_note(seed_count: int, *, has_winner: bool) -> str:
+    sentences = ["Brackets are 95% intervals over test videos or images."]
+    if seed_count > 1:
+        sentences.append(f"Means of {seed_count} seeds, ± their standard deviation.")
+    if seed_count < SEEDS_FOR_A_WINNER:
+        sentences.append(f"{'One seed' if seed_count == 1 else 'Two seeds'}, so no winner is named.")
+    elif has_winner:
+        sentences.append("Bold marks a row that beats every other retrained row.")
     else:
-        verdict = (
-            "Bold marks a row that beats every other retrained row."
-            if any(winners.values())
-            else "No row beats every other beyond doubt."
-        )
-    spread = f" Means of {seeds} seeds, ± their standard deviation." if seeds > 1 else ""
-    return [*notes, f"Brackets are 95% intervals over test videos or images.{spread} {verdict}"]
+        sentences.append("No row beats every other beyond doubt.")
+    return " ".join(sentences)
 
 
-def measured_grid(records: Sequence[Record]) -> Grid:
-    """The rows of one comparison."""
+def _notes(records: Sequence[Record], *, has_winner: bool) -> list[str]:
     first = records[0]
-    winners = {metric: winner(records, metric) for metric in first.columns}
+    notes = [first.protocol, *_coverage_notes(records)]
+    if caveat := scale_named(first.scale).caveat:
+        notes.append(caveat)
+    if first.overrides:
+        changes = ", ".join(f"{key}={value}" for key, value in first.overrides.items())
+        notes.append(f"Settings changed: {changes}.")
+    notes += [f"{record.name}: {record.about}." for record in records if record.about]
+    notes += _unavailable_notes(records)
+    notes.append(_uncertainty_note(len(first.seeds), has_winner=has_winner))
+    return notes
 
-    def row(record: Record) -> list[Cell]:
-        values = [
-            Value(
-                record.metrics.get(metric),
-                decimals(metric),
-                record.intervals.get(metric),
-                record.seed_spread.get(metric),
-                (winners[metric], record.kind) == (record.name, "retrained"),
-            )
-            for metric in first.columns
-        ]
-        return [record.name, record.kind, *values]
 
+def _title(records: Sequence[Record]) -> str:
+    first = records[0]
     seeds = f"seed {first.seeds[0]}" if len(first.seeds) == 1 else f"seeds {first.seeds[0]} to {first.seeds[-1]}"
     title = f"{first.table} measured on {first.data}, {first.scale} scale, {seeds}"
     if coverage := _coverage(records):  # in the title too, since CSV has no notes
         title += f", {coverage[0].used:,} of {coverage[0].of:,} {coverage[0].unit}"
-    return Grid(title, ["row", "kind", *first.columns], [row(record) for record in records], _notes(records, winners))
+    return title
+
+
+def measured_grid(records: Sequence[Record]) -> Grid:
+    """Return the rows of one comparison as a table: each row's name, its kind and its scores, with notes."""
+    columns = records[0].columns
+    winners = _winners(records)
+
+    def score(record: Record, column: str) -> Value:
+        return Value(
+            number=record.metrics.get(column),
+            decimals=metric_of(column).decimals,
+            interval=record.intervals.get(column),
+            spread=record.seed_spread.get(column),
+            bold=is_ranked(record) and record.name == winners[column],
+        )
+
+    rows: list[list[Cell]] = []
+    for record in records:
+        rows.append([record.name, record.kind, *(score(record, column) for column in columns)])
+    notes = _notes(records, has_winner=any(winners.values()))
+    return Grid(_title(records), ["row", "kind", *columns], rows, notes)
+
+
+def _reported_value(number: float, column: str) -> Value:
+    return Value(number, _REPORTED_DECIMALS.get(column, metric_of(column).decimals))
 
 
 def reported_grids(table: str) -> list[Grid]:
-    def value(number: float, metric: str) -> Value:
-        return Value(number, 3 if metric in ("PSNR", "FID") else decimals(metric))
+    """Return the ELVIS paper's figures for a table, as one grid for each data set."""
+    grids = []
+    for figures in reported(table):
+        rows: list[list[Cell]] = [
+            [name, *map(_reported_value, values, figures.columns, strict=True)] for name, values in figures.rows.items()
+        ]
+        title = f"{table} as reported by the ELVIS paper, on {figures.data}"
+        note = "Reported, not measured here, and not comparable with the measured rows."
+        grids.append(Grid(title, ["row", *figures.columns], rows, [note]))
+    return grids
 
-    return [
-        Grid(
-            f"{table} as reported by the ELVIS paper, on {own.data}",
-            ["row", *own.columns],
-            [[name, *map(value, values, own.columns, strict=True)] for name, values in own.rows.items()],
-            ["Reported, not measured here, and not comparable with the measured rows."],
-        )
-        for own in reported(table)
+
+def _row_as_json(record: Record) -> dict[str, Any]:
+    return {
+        "name": record.name,
+        "metrics": record.metrics,
+        "intervals": {column: shown_interval(interval) for column, interval in record.intervals.items()},
+        "seed_spread": record.seed_spread,
+        "kind": record.kind,
+        "unavailable": record.unavailable,
+        "without_prediction": record.without_prediction,
+        "seconds": record.seconds,
+        "record": f"results/{record_path(record).as_posix()}",
+    }
+
+
+def _reported_as_json(figures: Reported) -> dict[str, Any]:
+    rows = [
+        {"name": name, "metrics": dict(zip(figures.columns, values, strict=True))}
+        for name, values in figures.rows.items()
     ]
+    return {"data": figures.data, "rows": rows}
 
 
 def as_json(records: Sequence[Record]) -> dict[str, Any]:
+    """Return one comparison as `bench run --json` prints it."""
     first = records[0]
-    keys = ("name", "metrics", "intervals", "seed_spread", "kind", "unavailable", "without_prediction", "seconds")
     coverage = msgspec.to_builtins(_coverage(records))
     return {
         "table": first.table,
@@ -139,19 +197,7 @@ def as_json(records: Sequence[Record]) -> dict[str, Any]:
         "seeds": first.seeds,
         "overrides": first.overrides,
         "coverage": coverage[0] | {"test_sets": coverage} if coverage else None,
-        "rows": [
-            {key: getattr(record, key) for key in keys} | {"record": f"results/{record_path(record).as_posix()}"}
-            for record in records
-        ],
-        "winners": {metric: winner(records, metric) for metric in first.columns},
-        "reported": [
-            {
-                "data": own.data,
-                "rows": [
-                    {"name": name, "metrics": dict(zip(own.columns, values, strict=True))}
-                    for name, values in own.rows.items()
-                ],
-            }
-            for own in reported(first.table)
-        ],
+        "rows": [_row_as_json(record) for record in records],
+        "winners": _winners(records),
+        "reported": [_reported_as_json(figures) for figures in reported(first.table)],
     }

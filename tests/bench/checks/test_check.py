@@ -91,4 +91,14 @@ def test_a_users_own_records_and_scores(cli):
     cli("check", "scores.json", "--baseline", "mine.json", "--update")
     Path("scores.json").write_text('{"AP": null, "LPIPS": 0.3}')
     found = cli("check", "scores.json", "--baseline", "mine.json", "--json", status=1).json["metrics"]
-    assert [own["status"] for own in found] == ["missing", "worse"]
+    assert [difference["status"] for difference in found] == ["missing", "worse"]
+
+
+def test_an_undeclared_score_has_no_welcome_direction_in_a_file_and_is_an_error_in_a_record(cli):
+    Path("scores.json").write_text('{"AP": 30, "charm": 1}')
+    cli("check", "scores.json", "--update")
+    Path("scores.json").write_text('{"AP": 31, "charm": 2}')
+    found = cli("check", "scores.json", "--json", status=1).json["metrics"]
+    assert [difference["status"] for difference in found] == ["better", "changed"]
+    write_record(Path("results"), record("lv", [0], metric="charm"))
+    assert "'charm'" in cli("check", "results", status=2).err

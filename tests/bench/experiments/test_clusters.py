@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from bench.experiments import clusters
+from bench.experiments.slurm import slurm_requests
 from bench.records.record import read_records
+from bench.runtime.scales import PAPER
 from bench.stages.cache import Cache
 from darkbench_adapters.gpus import Gpus
 from tests.support import PYTHONPATH
@@ -90,12 +92,12 @@ def test_a_slurm_job_at_its_time_limit_saves_and_goes_on(cli, slurm, monkeypatch
     ],
 )
 def test_a_default_request_gives_way_to_any_form_of_the_users(options, defaults):
-    assert clusters.slurm_requests(options, gpu=True).keys() & {"gpus_per_node", "cpus_per_task", "mem"} == defaults
+    assert slurm_requests(options, gpu=True).keys() & {"gpus_per_node", "cpus_per_task", "mem"} == defaults
 
 
 def test_slurms_forms_of_a_time_limit_become_minutes():
     forms = {90: 90, "90:30": 91, "2:30:00": 150, "1-2": 1560, "1-2:30": 1590, "2-00:00:00": 2880}
-    assert {time: clusters.slurm_requests({"time": time}, gpu=True)["time"] for time in forms} == forms
+    assert {time: slurm_requests({"time": time}, gpu=True)["time"] for time in forms} == forms
 
 
 class Waits:
@@ -124,7 +126,7 @@ def test_local_jobs_get_a_gpu_each_and_wait_for_one(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([PYTHONPATH, str(Path(__file__).parent)]))
     request = Waits(Path("cache").absolute())
     stages = request.stages()
-    run = SimpleNamespace(cache=stages[0].cache, device=None, scale_name="paper")
+    run = SimpleNamespace(cache=stages[0].cache, device=None, scale=PAPER)
     clusters.build_locally(request, run, stages)
     first, second, third = (json.loads(stage.value.read_text()) for stage in stages)
     assert (first[0], second[0]) == ("5", "GPU-1f2e")

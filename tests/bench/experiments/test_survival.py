@@ -28,7 +28,7 @@ import os, sys
 import lpips, torch._dynamo, tensorboardX
 from bench.cli.main import program
 from bench.experiments import api, workers
-from bench.pipeline import checkpoint, loop
+from bench.training import checkpoint, loop
 checkpoint.LEAST_SECONDS, checkpoint._SAVING_SHARE = 0.1, 0.3
 for line in sys.stdin:
     if not os.fork():
@@ -75,7 +75,8 @@ def test_a_run_killed_at_twenty_moments_ends_as_an_unbroken_one():
 
         def stop(process):
             """Soon after the run has stored something, or while it starts."""
-            before, deadline = stamps(), time.monotonic() + rng.choice([0.5, 20, 20, 20])
+            before = stamps()
+            deadline = time.monotonic() + rng.choice([0.5, 20, 20, 20])
             while stamps() == before and time.monotonic() < deadline:
                 time.sleep(0.01)
             time.sleep(rng.uniform(0, 0.1))
@@ -83,11 +84,12 @@ def test_a_run_killed_at_twenty_moments_ends_as_an_unbroken_one():
 
         def stamps():
             return [(folder, folder.stat().st_mtime_ns) for folder in Path("broken").glob("*") if folder.is_dir()] + [
-                own.name for own in Path("broken").glob("train/*.partial/.*.pt")
+                file.name for file in Path("broken").glob("train/*.partial/.*.pt")
             ]
 
         assert run("unbroken") == 0
-        expected, rng = trainings(), random.Random(0)
+        expected = trainings()
+        rng = random.Random(0)
         statuses = [run("broken", stop) for _ in range(20)]
         assert set(statuses) == {-signal.SIGKILL, 130, 143}, statuses
         assert run("broken") == 0
@@ -115,14 +117,14 @@ def stopped_at_step_3(monkeypatch):
 
 def test_ctrl_c_loses_no_step_and_the_curve_goes_on(cli, stopped_at_step_3):
     cli(*stopped_at_step_3, status=130)
-    assert [own["state"] for own in cli("cache", "show", "--cache", "cache", "--json").json["entries"]].count(
+    assert [entry["state"] for entry in cli("cache", "show", "--cache", "cache", "--json").json["entries"]].count(
         "unfinished"
     ) == 1
     cli(*stopped_at_step_3)
     ((_, training),) = trainings().items()
     (folder,) = Path("cache/tensorboard").iterdir()
     curve = EventAccumulator(str(folder)).Reload().Scalars("loss/result")
-    assert training.notes["resumed_at_step"] == 3 and [own.step for own in curve] == list(range(8))
+    assert training.notes["resumed_at_step"] == 3 and [point.step for point in curve] == list(range(8))
     assert curve[-1].value == pytest.approx(training.notes["final_losses"]["result"], rel=1e-5)
 
 
@@ -178,29 +180,27 @@ def test_two_runs_share_a_cache_and_train_each_stage_once():
     assert first == second and json.loads(first) and (said + said_too).count(b"train:") == 2
 
 
-def test_lanes_build_every_stage_and_survive_a_row_that_kills_its_process(cli, monkeypatch):
+def test_workers_build_every_stage_and_survive_a_row_that_kills_its_process(cli, monkeypatch):
     monkeypatch.setattr(api, "_suits_lanes", lambda *_: True)
     Path("fatal.py").write_text("import os\ndef f(clip, rng):\n    os.kill(os.getpid(), 9)\n")
     command = "run", "table5", "--rows", "lv", "fatal.py:f", "clean", *SMOKE, "--cache", "cache", "--json"
     done = cli(*command, status=1)
     assert "row fatal.py:f: its process was killed" in done.err and "train:" not in done.err
     (plain,) = cli("run", "table5", "--rows", "lv", "clean", *SMOKE, "--executor", "serial", "--json").json
-    assert [own["metrics"] for own in done.json[0]["rows"]] == [
-        pytest.approx(own["metrics"], abs=0.02) for own in plain["rows"]
+    assert [row["metrics"] for row in done.json[0]["rows"]] == [
+        pytest.approx(row["metrics"], abs=0.02) for row in plain["rows"]
     ]
 
 
 def test_pruning_takes_only_what_is_damaged_or_old_and_ours(cli):
     cli("run", "table5", "--rows", "lv", *SMOKE, "--cache", "cache")
-    (weights,), (enhanced,) = (
-        Path("cache/train").glob("*/model.safetensors"),
-        Path("cache/enhance").glob("*/stage.json"),
-    )
+    (weights,) = Path("cache/train").glob("*/model.safetensors")
+    (enhanced,) = Path("cache/enhance").glob("*/stage.json")
     Path("cache/train/my-notes").mkdir()
 
     def pruned(*options):
         return sorted(
-            own["kind"] for own in cli("cache", "prune", "--cache", "cache", *options, "--json").json["entries"]
+            entry["kind"] for entry in cli("cache", "prune", "--cache", "cache", *options, "--json").json["entries"]
         )
 
     assert pruned() == []
@@ -216,7 +216,7 @@ def test_pruning_takes_only_what_is_damaged_or_old_and_ours(cli):
 @pytest.mark.parametrize(
     ("cores", "gigabytes", "expected"), [(2, 6, (2, 1)), (2, 4, (1, 2)), (16, 8, (2, 8)), (16, 64, (4, 4))]
 )
-def test_lanes_use_every_core_that_memory_allows(monkeypatch, cores, gigabytes, expected):
+def test_workers_use_every_core_that_memory_allows(monkeypatch, cores, gigabytes, expected):
     monkeypatch.setattr(workers, "cores", lambda: cores)
     monkeypatch.setattr(workers, "Path", lambda _: Path("no-container"))
     monkeypatch.setattr(workers.psutil, "virtual_memory", lambda: SimpleNamespace(total=gigabytes * 10**9))

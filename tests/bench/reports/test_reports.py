@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import msgspec
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
@@ -15,7 +16,7 @@ from markdown_it import MarkdownIt
 from bench.records.record import Record, SeedScore, read_records, record_path, write_record
 from bench.records.verdicts import winner
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
-from bench.reports.tables import measured_grid
+from bench.reports.tables import as_json, measured_grid
 from bench.runtime.provenance import Environment
 from bench.scoring.estimates import mean_of
 from tests.support import ROOT
@@ -34,28 +35,26 @@ def record(name, gains, kind="retrained", metric="PSNR", **more):
         "data": "lol",
         "comparison": "c0ffee00",
         "protocol": "Made up for a test.",
-    }
-    fields |= {
         "columns": [metric],
         "name": name,
         "position": 0,
         "kind": kind,
         "about": "",
-        "seeds": list(range(len(gains))),
-    }
-    fields |= {
         "metrics": {metric: float(np.mean([run.value for run in runs]))},
         "intervals": {metric: runs[0].interval()},
-    }
-    fields |= {key: {} for key in ("seed_spread", "unavailable", "overrides", "fingerprints")}
-    fields |= {
+        "seed_spread": {},
+        "unavailable": {},
+        "seeds": list(range(len(gains))),
+        "overrides": {},
         "validation": False,
         "command": "",
+        "fingerprints": {},
         "seconds": 1.0,
         "environment": Environment(None, False, {}, {}),
+        "by_seed": {metric: [SeedScore(run.value, run.left_out.tolist()) for run in runs]},
         "stages": [],
     }
-    return Record(**fields | more, by_seed={metric: [SeedScore(run.value, run.left_out.tolist()) for run in runs]})
+    return Record(**fields | more)
 
 
 @pytest.mark.parametrize(
@@ -79,11 +78,11 @@ def test_lower_wins_where_lower_is_better():
 
 
 def test_text_stays_text(capsys):
-    own = record(AWKWARD, [0])
-    grid = measured_grid([own])
+    row = record(AWKWARD, [0])
+    grid = measured_grid([row])
     cell = [token for token in MarkdownIt().enable("table").parse(to_markdown(grid)) if token.type == "inline"][4]
     assert [(child.type, child.content) for child in cell.children] == [("text", AWKWARD)]
-    assert list(csv.reader(io.StringIO(to_csv([grid]))))[1][1:4] == [f"'{AWKWARD}", "PSNR", repr(own.metrics["PSNR"])]
+    assert list(csv.reader(io.StringIO(to_csv([grid]))))[1][1:4] == [f"'{AWKWARD}", "PSNR", repr(row.metrics["PSNR"])]
     assert r"=a\textbar{}b \textless{}script\textgreater{} 50\%\_x {*}{[}y{]}(z){*} \textbackslash{} \&" in to_latex(
         grid
     )
@@ -111,13 +110,35 @@ def test_leaderboards_follow_the_records(cli):
     assert "newer darkbench" in cli("leaderboard", status=2).err
 
 
-def test_the_committed_records_open_whole():
-    import msgspec
+def test_an_undeclared_column_or_scale_is_an_error_that_names_it(cli):
+    write_record(Path("a/results"), record("lv", [0], metric="charm"))
+    assert "Unknown metric 'charm'" in cli("leaderboard", "--out", "a", status=2).err
+    write_record(Path("b/results"), record("lv", [0], scale="huge"))
+    assert "Unknown scale 'huge'" in cli("leaderboard", "--out", "b", status=2).err
 
+
+def test_json_does_not_pass_on_an_interval_of_no_width():
+    rows = [record("flat", [0], intervals={"PSNR": (20.0, 20.0)}), record("wide", [0], intervals={"PSNR": (1.0, 2.0)})]
+    assert [row["intervals"]["PSNR"] for row in as_json(rows)["rows"]] == [None, (1.0, 2.0)]
+
+
+def test_records_are_found_by_their_paths_and_other_files_are_left_alone():
+    results = Path("results")
+    for data in ("lol", "my data/2", "long" * 50):
+        write_record(results, record("lv", [0], data=data))
+    write_record(results, record("lv", [0], table="mine"))
+    for other in ("yolo/run-1-20270105/scores.json", "table5/notes/ideas.json", "table5/list.json"):
+        (results / other).parent.mkdir(parents=True, exist_ok=True)
+        (results / other).write_text("[]")
+    assert [row.table for row in read_records(results)] == ["mine", "table5", "table5", "table5"]
+    assert [row.table for row in read_records(results, ["mine"])] == ["mine"]
+
+
+def test_the_committed_records_open_whole():
     records = read_records(ROOT / "results")
     assert records
-    for own in records:
-        assert json.loads(msgspec.json.encode(own)) == json.loads((ROOT / "results" / record_path(own)).read_bytes())
+    for row in records:
+        assert json.loads(msgspec.json.encode(row)) == json.loads((ROOT / "results" / record_path(row)).read_bytes())
 
 
 def test_ranks_follow_the_first_column_and_other_kinds_stand_apart(cli):
@@ -132,7 +153,9 @@ def test_ranks_follow_the_first_column_and_other_kinds_stand_apart(cli):
 class Texts(HTMLParser):
     def __init__(self, markup):
         super().__init__()
-        self.texts, self.tags, self.sources = [], [], []
+        self.texts = []
+        self.tags = []
+        self.sources = []
         self.feed(markup)
 
     def handle_starttag(self, tag, attributes):
@@ -145,11 +168,12 @@ class Texts(HTMLParser):
 
 def test_text_stays_text_in_every_file_of_the_leaderboards(cli):
     name = "a|b <script> =1+1 50%_x"
-    for own in (name, "plain"):
-        write_record(Path("results"), record(own, [0], command=f"bench run table5 --rows '{own}'"))
+    for row_name in (name, "plain"):
+        write_record(Path("results"), record(row_name, [0], command=f"bench run table5 --rows '{row_name}'"))
     cli("leaderboard")
     folder = Path("leaderboards")
-    report, page = Texts((folder / "report.html").read_text()), (folder / "table5.md").read_text()
+    report = Texts((folder / "report.html").read_text())
+    page = (folder / "table5.md").read_text()
     assert name in report.texts and report.tags.count("script") == 1
     assert report.sources and all(source.startswith("data:") for source in report.sources)
     rendered = Texts(MarkdownIt().enable("table").render(page))
