@@ -61,14 +61,6 @@ class Grid(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def decimals(metric: str) -> int:
-    if metric in ("samples", "Min", "Max", "frames_per_s"):
-        return 0
-    if metric.startswith(("AP", "AR", "FID", "FD_", "Mean", "kept")):
-        return 1
-    return 2 if metric == "PSNR" else 3
-
-
 def one_line(text: str) -> str:
     """Return the text with a space in place of each run of line breaks and control characters."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
