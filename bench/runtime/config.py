@@ -18,15 +18,19 @@ SetFormat = Literal["youtube-vis", "davis", "coco", "pairs", "footage"]
 
 
 class SetEntry(Struct):
+    """A `[sets.NAME]` table: one of the user's data sets."""
+
     format: SetFormat
     path: str
 
 
 class AdapterEntry(Struct):
+    """An `[adapters.NAME]` table: one of the user's methods, as Python code, a command or a results file."""
+
     use: str | None = None  # path/to/file.py:Name
-    command: Annotated[list[str], Meta(min_length=1)] | None = None
-    predictions: str | None = None
-    role: Literal["segmenter", "detector", "enhancer"] | None = None
+    command: Annotated[list[str], Meta(min_length=1)] | None = None  # a program and its arguments
+    predictions: str | None = None  # a results file
+    role: str | None = None  # any string, since an extension may add a role
     depends: list[str] = []
 
     def __post_init__(self) -> None:
@@ -37,10 +41,12 @@ class AdapterEntry(Struct):
 
 
 class ExperimentEntry(Struct):
+    """An `[experiments.NAME]` table: tables to run, with the rows, data and settings to run them with."""
+
     tables: Annotated[list[str], Meta(min_length=1)]
     rows: list[str] = []
     data: list[str] | None = None  # the only sets that it sees
-    set: dict[str, Any] = {}
+    set: dict[str, Any] = {}  # as --set
     seeds: Annotated[int, Meta(ge=1)] = 1
 
 
@@ -89,46 +95,47 @@ class Config(Struct):
 
     @property
     def data(self) -> Entries[str]:
-        """The folder of each known data set."""
+        """Return the folder of each known data set."""
         return _checked_entries("data", self.typed_data, str)
 
     @property
     def weights(self) -> Entries[str]:
-        """The file of each checkpoint."""
+        """Return the file of each checkpoint."""
         return _checked_entries("weights", self.typed_weights, str)
 
     @property
     def sets(self) -> Entries[SetEntry]:
-        """The user's own data sets."""
+        """Return the user's data sets."""
         return _checked_entries("sets", self.typed_sets, SetEntry)
 
     @property
     def adapters(self) -> Entries[AdapterEntry]:
-        """The user's own methods."""
+        """Return the user's methods."""
         return _checked_entries("adapters", self.typed_adapters, AdapterEntry)
 
     @property
     def experiments(self) -> Entries[ExperimentEntry]:
-        """The user's own experiments."""
+        """Return the user's experiments."""
         return _checked_entries("experiments", self.typed_experiments, ExperimentEntry)
 
     def typed_places(self) -> list[str]:
         """Return every data folder that the file names, whether or not its entry is sound."""
-        of_sets = [entry.get("path") for entry in self.typed_sets.values() if isinstance(entry, dict)]
-        return [place for place in (*self.typed_data.values(), *of_sets) if isinstance(place, str)]
+        set_paths = [entry.get("path") for entry in self.typed_sets.values() if isinstance(entry, dict)]
+        return [path for path in (*self.typed_data.values(), *set_paths) if isinstance(path, str)]
 
     def format_of(self, name: str) -> str:
         """Return the format of one of the user's sets, even if something else is wrong with its entry."""
         entry = self.typed_sets[name]
-        stated = entry.get("format") if isinstance(entry, dict) else None
-        return str(stated) if stated in get_args(SetFormat) else self.sets[name].format
+        stated_format = entry.get("format") if isinstance(entry, dict) else None
+        return str(stated_format) if stated_format in get_args(SetFormat) else self.sets[name].format
 
 
 def _checked_entries[Value](section: str, entries: dict[str, Any], shape: type[Value]) -> Entries[Value]:
     return Entries(entries, lambda name: _converted(entries[name], shape, f"{FILE}: [{section}.{name}]: "))
 
 
-def _converted[Value](document: Any, shape: type[Value], place: str) -> Value:
+def _converted[Value](document: Any, shape: type[Value], error_prefix: str) -> Value:
+    """Return the document as `shape`, or raise InputError for an unknown key or a bad value."""
     try:
         if issubclass(shape, Struct) and isinstance(document, dict):
             for key in document:
@@ -136,7 +143,7 @@ def _converted[Value](document: Any, shape: type[Value], place: str) -> Value:
                     raise unknown("key", key, shape.__struct_encode_fields__)
         return msgspec.convert(document, shape)
     except (InputError, msgspec.ValidationError) as error:
-        raise InputError(f"{place}{error}") from None
+        raise InputError(f"{error_prefix}{error}") from None
 
 
 def read_config() -> Config:
@@ -148,6 +155,7 @@ def read_config() -> Config:
         document = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{FILE}: {error}") from None
-    if isinstance(stated := document.get("format"), int) and stated > FORMAT:
-        raise InputError(f"{FILE}: its format {stated} is from a newer darkbench.")
+    stated_format = document.get("format")
+    if isinstance(stated_format, int) and stated_format > FORMAT:
+        raise InputError(f"{FILE}: its format {stated_format} is from a newer darkbench.")
     return _converted(document, Config, f"{FILE}: ")

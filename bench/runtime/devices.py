@@ -42,7 +42,7 @@ def make_accelerator() -> Accelerator:
 
 
 def pick_device(wanted: str | None) -> torch.device:
-    """Return this process's device: the one named, or its own GPU under a launcher, or by default a GPU if any."""
+    """Return this process's device: the one named, or its GPU under a launcher, or by default a GPU if any."""
     processes.obey_device(wanted)
     device: torch.device = torch.device(wanted) if wanted and not processes.launched() else make_accelerator().device
     if wanted and torch.device(wanted).type != device.type:
@@ -53,7 +53,8 @@ def pick_device(wanted: str | None) -> torch.device:
 
 
 def uses_bfloat16(device: torch.device, precision: str) -> bool:
-    """Only where it is native: emulated, it is slower than float32."""
+    """Return whether models run in bfloat16: under mixed precision, on a device that has it natively."""
+    # Emulated bfloat16 is slower than float32.
     if precision != "mixed":
         return False
     if device.type == "cuda":
@@ -62,10 +63,12 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
+    """Return a context in which models run at this precision."""
     return torch.autocast(device.type, torch.bfloat16) if uses_bfloat16(device, precision) else nullcontext()
 
 
 def conditions(device: torch.device, precision: str) -> dict[str, str]:
+    """Return the device, precision and number of threads that a model runs with, for its record."""
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "precision": "bfloat16 mixed" if uses_bfloat16(device, precision) else "float32",
@@ -74,14 +77,15 @@ def conditions(device: torch.device, precision: str) -> dict[str, str]:
 
 
 def place(module: nn.Module, device: torch.device, adapter: object) -> nn.Module:
-    """Code from elsewhere may view its maps in ways that channels-last memory does not allow."""
+    """Move the module to the device, in channels-last memory unless its adapter is `as_written`, and return it."""
+    # Code from elsewhere may view its feature maps in ways that channels-last memory does not allow.
     layout = torch.preserve_format if getattr(adapter, "as_written", False) else torch.channels_last
     placed: nn.Module = module.to(device, memory_format=layout)  # type: ignore[call-overload]
     return placed
 
 
 def seed_generators(seed: int) -> None:
-    """Python's and NumPy's too, which a plug-in may draw from."""
+    """Seed PyTorch's global generator, and Python's and NumPy's, which a plug-in may draw from."""
     torch.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed % (1 << 32))  # noqa: NPY002

@@ -19,42 +19,52 @@ from darkbench_adapters.errors import InputError
 StrPath = str | os.PathLike[str]
 
 _DRAFT_LOCK = ".darkbench-lock"
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # which archives and file managers add
+_MAX_DOCUMENT_BYTES = 1 << 28
+_LIST_OF_NUMBERS = re.compile(rb"\[\n[-+.,\deEnul\s]+\]")  # indented JSON, in which some may be null
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's contents with 2 before 10, less hidden files and what archives and file managers add."""
+    """Return a folder's contents in natural order, with 2 before 10, but for hidden files and system folders."""
     from natsort import natsorted, ns
 
     try:
-        names = [name for name in os.listdir(folder) if name[0] != "." and name not in ("__MACOSX", "@eaDir")]  # noqa: PTH208
+        names = os.listdir(folder)  # noqa: PTH208
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}.") from None
-    return [folder / name for name in natsorted(sorted(names), alg=ns.IGNORECASE | ns.PATH)]
+    visible_names = sorted(name for name in names if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+    return [folder / name for name in natsorted(visible_names, alg=ns.IGNORECASE | ns.PATH)]
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """Return the folders among a folder's `entries`."""
     with os.scandir(folder) as scan:
         names = {entry.name for entry in scan if entry.is_dir()}
     return [path for path in entries(folder) if path.name in names] if names else []
 
 
-def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The folder and all below it. Links are followed, but not in a circle."""
-    if (real := folder.resolve()) not in _above:
-        yield folder
-        for child in subfolders(folder):
-            yield from walk(child, _above | {real})
+def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the folder and every folder below it. Links are followed, but not in a circle."""
+    real_path = folder.resolve()
+    if real_path in _ancestors:
+        return
+    yield folder
+    for child in subfolders(folder):
+        yield from walk(child, _ancestors | {real_path})
 
 
 def limit_bytes(path: Path, limit: int) -> None:
+    """Raise InputError if the file is missing, or larger than `limit` bytes."""
     try:
-        if (size := path.stat().st_size) > limit:
-            raise InputError(f"{path}: at {size:,} bytes it is over the limit of {limit:,}.")
+        size = path.stat().st_size
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+    if size > limit:
+        raise InputError(f"{path}: at {size:,} bytes it is over the limit of {limit:,}.")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Return a file's content, or raise InputError if it cannot be read or is larger than `limit` bytes."""
     limit_bytes(path, limit)
     try:
         return path.read_bytes()
@@ -64,7 +74,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 @contextmanager
 def naming_file(path: object) -> Iterator[None]:
-    """A fault in a value often shows only when it is used, and must still name its file, if it has one."""
+    """Re-raise an InputError from the block with `path` before its message, unless `path` is None."""
+    # A fault in a value often shows only when the value is used, long after its file was read.
     try:
         yield
     except InputError as error:
@@ -72,7 +83,8 @@ def naming_file(path: object) -> Iterator[None]:
 
 
 def read_document(path: Path, what: str) -> Any:
-    content = read_bytes(path, 1 << 28)
+    """Return a parsed JSON file. `what` names what it should be in an error, such as "a profile file"."""
+    content = read_bytes(path, _MAX_DOCUMENT_BYTES)
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -80,7 +92,7 @@ def read_document(path: Path, what: str) -> Any:
 
 
 def versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
-    """A document of one of our own formats."""
+    """Return a parsed document of ours as `shape`, or raise InputError if it is malformed or newer than `newest`."""
     if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > newest:
         raise InputError(f"its format {document['format']} is from a newer darkbench.")
     try:
@@ -139,20 +151,24 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Write a file completely or not at all."""
     with atomic_write(path) as draft:
         draft.write_bytes(content)
 
 
 def pretty_json(value: Any) -> bytes:
-    """Indented, with each list of numbers on one line."""
+    """Return the value as indented JSON, with each list of numbers on one line."""
     text = msgspec.json.format(msgspec.json.encode(value), indent=1)
-    return (
-        re.sub(rb"\[\n[-+.,\deEnul\s]+\]", lambda found: b" ".join(found[0][1:-1].split()).join([b"[", b"]"]), text)
-        + b"\n"
-    )
+    return _LIST_OF_NUMBERS.sub(_on_one_line, text) + b"\n"
+
+
+def _on_one_line(numbers: re.Match[bytes]) -> bytes:
+    items = numbers[0][1:-1].split()
+    return b"[" + b" ".join(items) + b"]"
 
 
 def refuse_overwrite(output: Path, *inputs: Path) -> None:
+    """Raise InputError if the output exists already, or lies inside one of the inputs."""
     if output.exists() or output.is_symlink():
         raise InputError(f"{output} exists already. Choose another name or remove it.")
     for source in inputs:
@@ -161,6 +177,7 @@ def refuse_overwrite(output: Path, *inputs: Path) -> None:
 
 
 def first_few(names: Any, most: int = 8) -> str:
-    """The first few of many names, for a message."""
+    """Return the first `most` names and a count of the rest, for a message."""
     listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+    shown = ", ".join(listed[:most])
+    return f"{shown} and {len(listed) - most:,} more" if len(listed) > most else shown

@@ -26,19 +26,26 @@ PHASES = (
 
 
 def named_values(assignments: Sequence[str], option: str) -> dict[str, str]:
-    if odd := [text for text in assignments if "=" not in text]:
-        raise InputError(f"{option} takes NAME=VALUE, not {odd[0]!r}.")
-    return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in assignments)}
+    """Return the NAME=VALUE arguments of a command-line option as a dictionary."""
+    values = {}
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise InputError(f"{option} takes NAME=VALUE, not {assignment!r}.")
+        name, _, value = assignment.partition("=")
+        values[name.strip()] = value.strip()
+    return values
 
 
-def _value(text: str) -> Any:
+def _parse_value(text: str) -> Any:
+    """Return the text as the JSON value that it spells, or else as it is."""
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
         return text
 
 
-def changed[Changed: Struct](settings: Changed, changes: Mapping[str, Any]) -> Changed:
+def changed[Record: Struct](settings: Record, changes: Mapping[str, Any]) -> Record:
+    """Return a copy of the settings with some fields changed, or raise InputError if a new value does not fit."""
     try:
         return msgspec.convert(msgspec.to_builtins(settings) | dict(changes), type(settings))
     except msgspec.ValidationError as error:
@@ -46,12 +53,14 @@ def changed[Changed: Struct](settings: Changed, changes: Mapping[str, Any]) -> C
 
 
 def read_overrides(assignments: Sequence[str]) -> dict[str, Any]:
-    changes = {key: _value(text) for key, text in named_values(assignments, "--set").items()}
-    of_phases = [key for key in Phase.__struct_fields__ if key != "name"]
+    """Return the values of --set by their keys. A key is a field of the scale or of a phase, or `PHASE.FIELD`."""
+    changes = {key: _parse_value(text) for key, text in named_values(assignments, "--set").items()}
+    phase_fields = [field for field in Phase.__struct_fields__ if field != "name"]
     for key in changes:
-        phase, _, name = key.rpartition(".")
+        phase, _, field = key.rpartition(".")
         if phase and phase not in PHASES:
             raise unknown("phase", phase, PHASES)
-        if name not in (known := of_phases if phase else [*Settings.__struct_fields__, *of_phases]):
-            raise unknown("setting", name, known)
+        known_fields = phase_fields if phase else [*Settings.__struct_fields__, *phase_fields]
+        if field not in known_fields:
+            raise unknown("setting", field, known_fields)
     return changes

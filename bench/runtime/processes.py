@@ -9,19 +9,22 @@ from darkbench_adapters.errors import InputError
 
 
 def count() -> int:
+    """Return the number of processes in the launcher's group, which is 1 without a launcher."""
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
 def rank() -> int:
+    """Return this process's number in the group, from 0."""
     return int(os.environ.get("RANK", 0)) if count() > 1 else 0
 
 
 def is_main() -> bool:
+    """Return whether this is the process that prints and writes."""
     return rank() == 0
 
 
 def launched() -> bool:
-    """Whether a launcher started this process as one of a group, even a group of one."""
+    """Return whether a launcher started this process as one of a group, even a group of one."""
     return count() > 1 or "LOCAL_RANK" in os.environ
 
 
@@ -42,6 +45,7 @@ def obey_device(device: str | None) -> None:
 
 @cache
 def _group() -> Any:
+    """Return the process group through which Python objects are exchanged, joining it on first use."""
     import torch
     from accelerate import PartialState
     from accelerate.utils import parse_flag_from_env
@@ -52,7 +56,7 @@ def _group() -> Any:
 
 
 def gather[Value](value: Value) -> list[Value]:
-    """Every process's value, in the order of their ranks. It is also a barrier."""
+    """Return every process's value, in the order of their ranks. Each waits until all have called this."""
     if count() == 1:
         return [value]
     import torch
@@ -63,5 +67,5 @@ def gather[Value](value: Value) -> list[Value]:
 
 
 def share[Value](items: list[Value]) -> list[Value]:
-    """This process's part of the items. Nothing is padded, so each item is done exactly once."""
+    """Return this process's part of the items. Nothing is padded, so each item is done exactly once."""
     return items[rank() :: count()]

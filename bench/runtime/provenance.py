@@ -27,6 +27,8 @@ _SOURCES = ("bench", "adapters", "reference_impl")
 
 
 class Environment(Struct, frozen=True):
+    """The code, packages and hardware that a result was made with."""
+
     commit: str | None  # of darkbench, when it runs from a checkout
     modified: bool  # whether its source differed from that commit
     packages: dict[str, str]
@@ -34,6 +36,7 @@ class Environment(Struct, frozen=True):
 
 
 def _git(root: Path, *arguments: str) -> str | None:
+    """Return what a git command prints, or None if it fails."""
     try:
         return subprocess.run(
             ["git", "-C", root, *arguments], capture_output=True, encoding="utf-8", errors="replace", check=True
@@ -43,6 +46,7 @@ def _git(root: Path, *arguments: str) -> str | None:
 
 
 def _processor() -> str:
+    """Return the CPU's model name, or its architecture where the system does not tell."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text(encoding="utf-8", errors="replace").splitlines() if info.exists() else []
     return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
@@ -50,6 +54,7 @@ def _processor() -> str:
 
 @cache
 def environment() -> Environment:
+    """Return the environment of this process."""
     root = Path(__file__).parents[2]
     commit = _git(root, "rev-parse", "HEAD") if (root / ".git").exists() else None
     return Environment(

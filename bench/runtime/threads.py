@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 
 def cores() -> int:
+    """Return the number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like map, in order, holding only a few items at a time however many there are."""
+    """Yield `function(item)` for each item in order, computed in threads. Only a few items are held at a time."""
     workers = min(cores(), 16)
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()

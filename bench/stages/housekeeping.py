@@ -13,41 +13,67 @@ from filelock import FileLock, Timeout
 from bench.stages.cache import EVENTS, MANIFEST, stored_step
 
 _KINDS = ("check", "scenes", "footage", "profiles", "import", "train", "predict", "enhance", "score", "speed", "figure")
-
+_FOLDER_NAME = re.compile(r"[0-9a-f]{20}(\.partial)?")  # a stage's key, or its draft
+_SECONDS_A_DAY = 86400
 
 State = Literal["whole", "unfinished", "damaged"]
 
 
 class Entry(NamedTuple):
+    """One stage's folder in the cache."""
+
     kind: str
     key: str
     label: str
     state: State
     bytes: int
-    seconds: float  # that it took to make
-    idle_days: float
+    seconds: float  # that it took to build
+    idle_days: float  # since it was last used
 
 
 def entries(root: Path) -> Iterator[tuple[Path, Entry]]:
-    for folder in (own for kind in _KINDS for own in sorted((root / kind).glob("*"))):
-        if folder.is_dir() and not folder.is_symlink() and re.fullmatch(r"[0-9a-f]{20}(\.partial)?", folder.name):
-            with suppress(FileNotFoundError):  # a run has just finished it
-                files = [file.stat() for file in (folder, *folder.rglob("*"))]
-                step = None if folder.suffix else stored_step(folder)
-                used = (folder / MANIFEST).stat().st_mtime if step else max(file.st_mtime for file in files)
-                state: State = "whole" if step else "unfinished" if folder.suffix else "damaged"
-                size, idle = sum(file.st_size for file in files), max(time.time() - used, 0) / 86400
-                label, seconds = (step.label, step.seconds) if step else ("", 0)
-                yield folder, Entry(folder.parent.name, folder.stem, label, state, size, seconds, idle)
+    """Yield each stage's folder in the cache at `root`, with its description."""
+    for kind in _KINDS:
+        for folder in sorted((root / kind).glob("*")):
+            if folder.is_dir() and not folder.is_symlink() and _FOLDER_NAME.fullmatch(folder.name):
+                with suppress(FileNotFoundError):  # a run has just finished this draft
+                    yield folder, _describe(folder)
+
+
+def _describe(folder: Path) -> Entry:
+    file_stats = [file.stat() for file in (folder, *folder.rglob("*"))]
+    is_draft = folder.suffix == ".partial"
+    record = None if is_draft else stored_step(folder)
+    state: State
+    if record is None:
+        state = "unfinished" if is_draft else "damaged"
+        last_used = max(stat.st_mtime for stat in file_stats)
+    else:
+        state = "whole"
+        last_used = (folder / MANIFEST).stat().st_mtime
+    return Entry(
+        kind=folder.parent.name,
+        key=folder.stem,
+        label=record.label if record else "",
+        state=state,
+        bytes=sum(stat.st_size for stat in file_stats),
+        seconds=record.seconds if record else 0,
+        idle_days=max(time.time() - last_used, 0) / _SECONDS_A_DAY,
+    )
 
 
 def prune(root: Path, days: float, *, dry_run: bool) -> list[Entry]:
-    """Damaged entries, and those unused for so many days. One that a run is building stays."""
+    """Remove the entries that are damaged or unused for so many days, with their training curves, and return them."""
     removed = []
     for folder, entry in list(entries(root)):
-        if entry.state == "damaged" or entry.idle_days >= days:
-            with suppress(Timeout), FileLock(folder.with_suffix(".lock"), blocking=False):
-                for path in () if dry_run else (folder, *(root / EVENTS).glob(f"*-{entry.key}")):
+        should_go = entry.state == "damaged" or entry.idle_days >= days
+        if not should_go:
+            continue
+        # An entry that a run is building is locked, and stays.
+        with suppress(Timeout), FileLock(folder.with_suffix(".lock"), blocking=False):
+            if not dry_run:
+                curve_folders = (root / EVENTS).glob(f"*-{entry.key}")
+                for path in (folder, *curve_folders):
                     shutil.rmtree(path)
-                removed.append(entry)
+            removed.append(entry)
     return removed

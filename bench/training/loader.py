@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from bench.runtime import processes
 from bench.runtime.threads import cores
+from bench.training.signals import STOP_SIGNALS
 from darkbench_adapters.phases import Phase
 
 _MOST_WORKERS = 8
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 class _Samples(Dataset[Any]):
@@ -44,31 +44,37 @@ def micro_batches(
 
     Sample i depends on i alone, so workers, processes and a resumed run all see the same data.
     """
-    share = phase.batch // processes.count()
-    size = max(size for size in range(1, min(phase.micro_batch or share, share) + 1) if share % size == 0)
-    parts = share // size
-    share_starts = range(first_step * phase.batch + processes.rank() * share, phase.steps * phase.batch, phase.batch)
-    indices = [
-        list(range(start, start + size)) for first in share_starts for start in range(first, first + share, size)
-    ]
+    samples_per_process = phase.batch // processes.count()
+    micro_batch_size = _largest_divisor(samples_per_process, at_most=phase.micro_batch or samples_per_process)
+    micro_batches_per_step = samples_per_process // micro_batch_size
+    batch_indices = []  # the samples of each micro-batch
+    for step in range(first_step, phase.steps):
+        first = step * phase.batch + processes.rank() * samples_per_process
+        for start in range(first, first + samples_per_process, micro_batch_size):
+            batch_indices.append(list(range(start, start + micro_batch_size)))
     if not workers:
-        return batched(([sample(index) for index in part] for part in indices), parts, strict=True)
+        loaded = ([sample(index) for index in indices] for indices in batch_indices)
+        return batched(loaded, micro_batches_per_step, strict=True)
     loader = DataLoader(
         _Samples(sample),
-        batch_sampler=indices,
+        batch_sampler=batch_indices,
         collate_fn=list,
         num_workers=workers,
         multiprocessing_context="fork",
-        prefetch_factor=max(2, math.ceil(parts / workers)),  # a whole step is taken at once
+        prefetch_factor=max(2, math.ceil(micro_batches_per_step / workers)),  # a whole step is taken at once
         worker_init_fn=partial(_follow_parent, os.getpid()),
     )
     # Slurm and Ctrl-C signal the workers too, but they must outlive the step that is about to be saved.
     # They inherit this mask, so no signal can reach one before it is ready.
-    usual_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        return batched(loader, parts, strict=True)
+        return batched(loader, micro_batches_per_step, strict=True)
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual_mask)
+        signal.pthread_sigmask(signal.SIG_SETMASK, original_mask)
+
+
+def _largest_divisor(number: int, at_most: int) -> int:
+    return max(divisor for divisor in range(1, min(at_most, number) + 1) if number % divisor == 0)
 
 
 def _follow_parent(parent: int, worker_id: int) -> None:
@@ -76,7 +82,7 @@ def _follow_parent(parent: int, worker_id: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            received = signal.sigtimedwait(_STOP_SIGNALS, 0.5)
+            received = signal.sigtimedwait(STOP_SIGNALS, 0.5)
             if received is not None and received.si_pid == parent:
                 break
         os._exit(0)

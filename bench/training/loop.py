@@ -16,8 +16,10 @@ from bench.runtime.progress import track
 from bench.runtime.seeds import derive
 from bench.training import loader
 from bench.training.batch_norm import sound_batch_norm_gradients
-from bench.training.checkpoint import Checkpoint, curves, held_signals
+from bench.training.checkpoint import Checkpoint, Curve
+from bench.training.curves import curve_logger
 from bench.training.optimiser import make_optimiser, rate_factor
+from bench.training.signals import deferred_stop_signals
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import Learner, Remembering, SplitLearner
 
@@ -27,7 +29,7 @@ class _MicroBatch:
 
     def __init__(self, samples: Sequence[Any], outlines: Sequence[Any]) -> None:
         self.samples = samples
-        self.outlines = outlines  # one for each sample of the whole step
+        self.outlines = outlines  # for each sample of the step, what a `SplitLearner` must know of it
 
 
 class _Objective(nn.Module):
@@ -47,23 +49,33 @@ class _Objective(nn.Module):
             # The other processes wait for this one's backward pass, so it goes on, and all stop after the step.
             weight = next(parameter for parameter in self.module.parameters() if parameter.requires_grad)
             return {str(error): math.nan * weight.sum()}
-        return {name: mean.float() * (len(batch.samples) / len(batch.outlines)) for name, mean in means.items()}
+        share_of_step = len(batch.samples) / len(batch.outlines)
+        return {name: mean.float() * share_of_step for name, mean in means.items()}
 
 
-def _outlines(learner: Learner[Any], share: Sequence[Sequence[Any]], batch_size: int) -> list[Any]:
+def _outlines(learner: Learner[Any], micro_batches: Sequence[Sequence[Any]], batch_size: int) -> list[Any]:
     """Return the outline of every sample of the step, from all processes."""
     if not isinstance(learner, SplitLearner):
         return [None] * batch_size
-    outlines = [learner.outline(sample) for samples in share for sample in samples]
+    outlines = [learner.outline(sample) for samples in micro_batches for sample in samples]
     return [outline for of_process in processes.gather(outlines) for outline in of_process]
 
 
 def _summed(parts: Iterable[dict[str, float]]) -> dict[str, float]:
+    """Return the sum of each loss term over the parts."""
     totals: dict[str, float] = {}
     for part in parts:
         for name, value in part.items():
             totals[name] = totals.get(name, 0.0) + value
     return totals
+
+
+def _final_losses(curve: Curve) -> dict[str, float]:
+    """Return the mean of each loss term over the last tenth of the steps."""
+    last_steps = curve[-max(1, len(curve) // 10) :]
+    return {
+        name: round(sum(losses.get(name, 0) for losses in last_steps) / len(last_steps), 4) for name in last_steps[-1]
+    }
 
 
 def train(
@@ -78,7 +90,11 @@ def train(
     resume: Path,
     events: Path | None = None,
 ) -> dict[str, Any]:
-    """Train the module in place, saving to and continuing from `resume`. Returns notes for the record."""
+    """Train the module in place through one phase, and return notes for the record.
+
+    `sample(index)` makes the phase's sample of that number. `resume` is the checkpoint file, from which a stopped
+    training goes on, and `events` is the folder for TensorBoard's curves.
+    """
     accelerator = make_accelerator()
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
@@ -86,56 +102,67 @@ def train(
     optimiser = make_optimiser(module, phase)
     checkpoint = Checkpoint(resume, module, optimiser)
     curve = checkpoint.restore()
-    resumed = {"resumed_at_step": len(curve)} if curve else {}  # the stage's seconds then cover only the rest
+    first_step = len(curve)
     objective = accelerator.prepare(_Objective(learner, module))
-    shares = loader.micro_batches(sample, phase, len(curve), loader.worker_count(device))
-    waited = 0.0
+    batches_by_step = loader.micro_batches(sample, phase, first_step, loader.worker_count(device))
+    data_wait_seconds = 0.0
     start = time.monotonic()
 
-    def gradients(step: int) -> dict[str, float]:
-        """Compute the gradient of the whole step's loss, and return the terms of that loss."""
-        nonlocal waited
-        asked = time.monotonic()
-        share = next(shares)
-        waited += time.monotonic() - asked
-        outlines = _outlines(learner, share, phase.batch)
-        parts = []
-        for part, samples in enumerate(share):
-            seed_generators(derive(seed, phase.name, step, processes.rank() * len(share) + part))
-            with accelerator.no_sync(objective) if part < len(share) - 1 else nullcontext():
+    def accumulate_gradients(step: int, micro_batches: Sequence[Sequence[Any]]) -> dict[str, float]:
+        """Compute the gradient of the step's loss over all processes, and return the terms of that loss."""
+        outlines = _outlines(learner, micro_batches, phase.batch)
+        micro_batch_losses = []
+        for number, samples in enumerate(micro_batches):
+            number_in_step = processes.rank() * len(micro_batches) + number
+            seed_generators(derive(seed, phase.name, step, number_in_step))
+            is_last = number == len(micro_batches) - 1
+            with nullcontext() if is_last else accelerator.no_sync(objective):
                 with autocast(device, precision):
                     terms = objective(_MicroBatch(samples, outlines), step / phase.steps)
                 values = torch.stack([term.float() for term in terms.values()])
                 accelerator.backward(values.sum() * processes.count())  # the processes' gradients are averaged
-            parts.append(dict(zip(terms, values.tolist(), strict=True)))
+            micro_batch_losses.append(dict(zip(terms, values.tolist(), strict=True)))
         if isinstance(learner, Remembering):
             seed_generators(derive(seed, phase.name, step, "memory"))
             learner.end_step(module, processes.gather)
-        return _summed(processes.gather(_summed(parts)))
+        return _summed(processes.gather(_summed(micro_batch_losses)))
 
-    with held_signals() as release, curves(events, len(curve)) as log, sound_batch_norm_gradients(module):
-        for step in track(range(len(curve), phase.steps), phase.name, phase.steps, done=len(curve)):
+    with (
+        deferred_stop_signals() as stop_if_signalled,
+        curve_logger(events, first_step) as log,
+        sound_batch_norm_gradients(module),
+    ):
+        for step in track(range(first_step, phase.steps), phase.name, phase.steps, done=first_step):
+            factor = rate_factor(phase, step)
             for group in optimiser.param_groups:
-                group["lr"] = group["full_rate"] * rate_factor(phase, step)
-            if not math.isfinite(sum((totals := gradients(step)).values())):
-                raise FloatingPointError(f"The loss is not finite at step {step} of {phase.name}: {totals}.")
+                group["lr"] = group["full_rate"] * factor
+
+            wait_start = time.monotonic()
+            micro_batches = next(batches_by_step)
+            data_wait_seconds += time.monotonic() - wait_start
+
+            losses = accumulate_gradients(step, micro_batches)
+            del micro_batches  # or two steps' samples would be in memory while the next are loaded
+            total_loss = sum(losses.values())
+            if not math.isfinite(total_loss):
+                raise FloatingPointError(f"The loss is not finite at step {step} of {phase.name}: {losses}.")
             if phase.clip_norm is not None:
                 nn.utils.clip_grad_norm_(module.parameters(), phase.clip_norm, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
-            curve.append(totals)
-            terms = {f"loss/{name}": value for name, value in totals.items()}
-            log(step, terms | {"loss/total": sum(totals.values()), "rate": phase.rate * rate_factor(phase, step)})
+
+            curve.append(losses)
+            logged_losses = {f"loss/{name}": value for name, value in losses.items()}
+            log(step, logged_losses | {"loss/total": total_loss, "rate": phase.rate * factor})
             checkpoint.save(curve)
-            release(lambda: checkpoint.save(curve, now=True))
+            stop_if_signalled(lambda: checkpoint.save(curve, now=True))
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
         raise FloatingPointError(f"The weights are not finite after the last step of {phase.name}.")
 
     accelerator.free_memory()
-    last = curve[-max(1, len(curve) // 10) :]
-    return {
-        **conditions(device, precision),
-        **resumed,
-        "final_losses": {name: round(sum(step.get(name, 0) for step in last) / len(last), 4) for name in last[-1]},
-        "data_wait_share": round(waited / (time.monotonic() - start), 3),
-    }
+    notes: dict[str, Any] = dict(conditions(device, precision))
+    if first_step:
+        notes["resumed_at_step"] = first_step  # the stage's seconds then cover only the rest
+    notes["final_losses"] = _final_losses(curve)
+    notes["data_wait_share"] = round(data_wait_seconds / (time.monotonic() - start), 3)
+    return notes
