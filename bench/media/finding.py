@@ -14,6 +14,8 @@ from bench.runtime.files import walk
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Frame
 
+_COMPARED_PAIRS = 5  # of neighbouring images, spread over a folder
+
 
 def footage_under(root: Path) -> list[Footage]:
     """Return each video file, each stack of frames and each folder's stills, named by their path below `root`."""
@@ -35,7 +37,7 @@ def footage_under(root: Path) -> list[Footage]:
 
 
 def scenes_under(root: Path) -> list[Footage]:
-    """Like `footage_under`, but a folder of unrelated stills gives one scene for each."""
+    """Return the footage as `footage_under` does, but with each of a folder's unrelated stills by itself."""
     scenes = []
     for footage in footage_under(root):
         if footage.is_video or is_one_scene(footage.files):
@@ -47,9 +49,12 @@ def scenes_under(root: Path) -> list[Footage]:
 
 def is_one_scene(files: Sequence[Path], least_correlation: float = 0.8) -> bool:
     """Return whether images are a video's frames: neighbours have one size, and most look alike."""
+    if len(files) < 2:
+        return True
     alike = []
-    for index in np.unique(np.linspace(0, len(files) - 2, 5).astype(int)) if len(files) > 1 else ():
-        first, second = read_image(files[index]), read_image(files[index + 1])
+    for index in np.unique(np.linspace(0, len(files) - 2, _COMPARED_PAIRS).astype(int)):
+        first = read_image(files[index])
+        second = read_image(files[index + 1])
         if first.shape != second.shape:
             return False
         small_first = thumbnail(first)
@@ -60,7 +65,7 @@ def is_one_scene(files: Sequence[Path], least_correlation: float = 0.8) -> bool:
 
 
 def thumbnail(frame: Frame) -> NDArray[np.float32]:
-    """A unit vector whose product with another is the correlation of the two frames at 16x16."""
+    """Return a unit vector whose dot product with another is the correlation of the two frames at 16x16."""
     small = cv2.resize(frame.mean(2, np.float32), (16, 16), interpolation=cv2.INTER_AREA).ravel()
     centred = small - small.mean()
     return np.asarray(centred / max(float(np.linalg.norm(centred)), 1e-6), np.float32)

@@ -20,13 +20,13 @@ from darkbench_adapters.protocols import Clip, Frame
 
 Resizing = Literal["area", "bilinear", "antialiased bilinear"]
 
-MAX_WHOLE_BYTES = 4 << 30
+MAX_CLIP_BYTES = 4 << 30
 _LOSSLESS_NOTICE = (
     "Video is written as lossless RGB, which many players refuse. For viewing, add --crf 18 to `bench synth`, "
     "or run `ffmpeg -i OUTPUT -pix_fmt yuv420p view.mp4`."
 )
 
-_decoded: LRUCache[object, Frame] = LRUCache(1 << 30, getsizeof=lambda frame: frame.nbytes)
+_image_cache: LRUCache[object, Frame] = LRUCache(1 << 30, getsizeof=lambda frame: frame.nbytes)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Footage:
     files: tuple[Path, ...]  # images in order, or one video, TIFF stack or animation
     size: Size | None = None  # resize to this when reading
     resizing: Resizing = "area"
-    annotated: Size | None = None  # a photograph's full size, which lets it be decoded at a reduced one
+    annotated: Size | None = None  # an image's size in its annotation, which lets a JPEG be decoded smaller
     upright: bool = True  # False reads an image's pixels as stored, whatever its EXIF orientation
     white_level: int | None = None  # the value of white in 16-bit images, by default 65535
 
@@ -70,27 +70,30 @@ class Footage:
         """Return the number of frames."""
         return self.timing.frames
 
-    def _image(self, path: Path) -> Frame:
+    def _read_image(self, path: Path) -> Frame:
         frame = read_image(path, self.annotated, self.size, upright=self.upright, white_level=self.white_level)
         if self.size and self.annotated and frame.shape[0] < min(self.annotated[0], 2 * self.size[0]):
             return resize(frame, self.size, antialias=False)  # the reduced decode has averaged already
-        return self._sized(frame)
+        return self._resized(frame)
 
     def _cache_key(self, path: Path) -> Hashable:
         return path, path.stat().st_ctime_ns, self.size, self.resizing, self.annotated, self.upright, self.white_level
 
-    @cached(_decoded, _cache_key, Lock())
-    def _kept_image(self, path: Path) -> Frame:
-        return self._image(path)
+    @cached(_image_cache, _cache_key, Lock())
+    def _read_image_cached(self, path: Path) -> Frame:
+        return self._read_image(path)
 
-    def _video(self, indices: Sequence[int]) -> Iterator[video.Timed]:
+    def _read_video(self, indices: Sequence[int]) -> Iterator[video.Timed]:
+        """Stream the frames of a video or stack at some rising indices, resized and with their times."""
         path = self.files[0]
         only = indices if isinstance(indices, range) else set(indices)
         timed = stacks.read_stack(path, only, upright=self.upright) if self.is_stack else video.read_video(path, only)
         for index in indices:
-            if (found := next(timed, None)) is None:
+            decoded = next(timed, None)
+            if decoded is None:
                 raise InputError(f"{path}: only {index} of its {self.length} frames can be decoded.")
-            yield video.Timed(self._sized(images.to_8_bits(path, found.frame, self.white_level)), found.seconds)
+            frame = images.to_8_bits(path, decoded.frame, self.white_level)
+            yield video.Timed(self._resized(frame), decoded.seconds)
 
     def deep_frames(self) -> Iterator[np.ndarray]:
         """Stream the frames at their files' own size and depth: uint8, or uint16 for 16-bit images."""
@@ -134,8 +137,8 @@ class Footage:
     def chosen(self, indices: Sequence[int]) -> Iterator[Frame]:
         """Stream the frames at some rising indices, keeping none."""
         if self.is_video:
-            return (timed.frame for timed in self._video(indices))
-        return (self._image(self.files[index]) for index in indices)
+            return (timed.frame for timed in self._read_video(indices))
+        return (self._read_image(self.files[index]) for index in indices)
 
     def frames(self, start: int = 0) -> Iterator[Frame]:
         """Stream the frames from `start` on."""
@@ -144,18 +147,19 @@ class Footage:
     def read(self, indices: Sequence[int]) -> list[Frame]:
         """Return frames in any order. Images stay decoded while memory allows, since training returns to them."""
         if not self.is_video:
-            return [self._kept_image(self.files[index]) for index in indices]
+            return [self._read_image_cached(self.files[index]) for index in indices]
         rising = sorted(set(indices))
         decoded = dict(zip(rising, self.chosen(rising), strict=True))
         return [decoded[index] for index in indices]
 
-    def whole(self) -> Clip:
+    def read_all(self) -> Clip:
         """Return all frames in one array, for a plug-in that cannot stream."""
         first = next(self.frames())
-        if (size := first.nbytes * self.length) > MAX_WHOLE_BYTES:
+        size = first.nbytes * self.length
+        if size > MAX_CLIP_BYTES:
             raise InputError(
                 f"{self.files[0]}: this plug-in takes a clip whole, and {size:,} bytes of frames are over "
-                f"the limit of {MAX_WHOLE_BYTES:,}. Cut the clip into parts."
+                f"the limit of {MAX_CLIP_BYTES:,}. Cut the clip into parts."
             )
         clip = np.empty((self.length, *first.shape), np.uint8)
         for index, frame in enumerate(self.frames()):
@@ -166,28 +170,27 @@ class Footage:
             clip[index] = frame
         return clip
 
-    def transformed(self, work: Callable[[int, Frame], Frame]) -> Iterator[video.Timed]:
-        """Run `work` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
+    def transformed(self, transform: Callable[[int, Frame], Frame]) -> Iterator[video.Timed]:
+        """Run `transform` on every frame, on all cores, with each frame's time. Image files are decoded there too."""
 
-        def one(job: tuple[int, video.Timed | Path]) -> video.Timed:
-            index, source = job
-            frame, seconds = (
-                source if isinstance(source, video.Timed) else (self._image(source), index / self.timing.rate)
-            )
-            return video.Timed(work(index, frame), seconds)
+        def transform_one(numbered: tuple[int, video.Timed | Path]) -> video.Timed:
+            index, source = numbered
+            if isinstance(source, Path):
+                source = video.Timed(self._read_image(source), index / self.timing.rate)
+            return video.Timed(transform(index, source.frame), source.seconds)
 
-        sources: Iterable[video.Timed | Path] = self._video(range(self.length)) if self.is_video else self.files
-        return in_parallel(one, enumerate(sources))
+        sources: Iterable[video.Timed | Path] = self._read_video(range(self.length)) if self.is_video else self.files
+        return in_parallel(transform_one, enumerate(sources))
 
     def frame_name(self, index: int) -> str:
         """Return the name that a frame gets in an output folder."""
         return f"{index:06d}.png" if self.is_video else f"{self.files[index].stem}.png"
 
     def write(
-        self, work: Callable[[int, Frame], Frame], target: Path, *, as_file: bool, crf: int | None = None
+        self, transform: Callable[[int, Frame], Frame], target: Path, *, as_file: bool, crf: int | None = None
     ) -> None:
-        """Apply `work` to every frame, and save the results as `save` does."""
-        self.save(track(self.transformed(work), self.name, self.length), target, as_file=as_file, crf=crf)
+        """Apply `transform` to every frame, and save the results as `save` does."""
+        self.save(track(self.transformed(transform), self.name, self.length), target, as_file=as_file, crf=crf)
 
     def save(self, frames: Iterable[video.Timed], target: Path, *, as_file: bool, crf: int | None = None) -> None:
         """Write new versions of the frames as one image, TIFF stack or video, or as a folder of PNG files.
@@ -219,7 +222,9 @@ class Footage:
                 frame = _join_alpha(frame, self._still_alpha(self.files[index]))
             write_image(target if as_file else target / self.frame_name(index), frame)
 
-        for _ in in_parallel(save_one, enumerate(self._with_alpha(frames) if self.is_video else frames)):
+        if self.is_video:
+            frames = self._with_alpha(frames)
+        for _ in in_parallel(save_one, enumerate(frames)):
             pass
 
     def _still_alpha(self, path: Path) -> np.ndarray | None:
@@ -238,17 +243,19 @@ class Footage:
             yield video.Timed(_join_alpha(frame, next(alphas, None)), seconds)
 
     def by_stem(self) -> dict[str, Path]:
-        """Return the files by their names without suffix or letter case."""
-        names = {file.stem.lower(): file for file in self.files}
-        if twins := [file for file in self.files if names[file.stem.lower()] != file]:
-            raise InputError(f"{twins[0]} and {names[twins[0].stem.lower()].name} have the same name; keep one.")
-        return names
+        """Return the files by their lower-case names without suffix, or raise InputError if two share one."""
+        files_by_stem = {file.stem.lower(): file for file in self.files}
+        for file in self.files:
+            namesake = files_by_stem[file.stem.lower()]
+            if namesake != file:
+                raise InputError(f"{file} and {namesake.name} have the same name; keep one.")
+        return files_by_stem
 
     def first(self, count: int | None) -> Footage:
         """Return the first `count` images. A video stays whole."""
         return self if self.is_video else replace(self, files=self.files[:count])
 
-    def _sized(self, frame: Frame) -> Frame:
+    def _resized(self, frame: Frame) -> Frame:
         if self.size is None:
             return frame
         if self.resizing == "antialiased bilinear":
@@ -268,13 +275,18 @@ def _join_alpha(frame: Frame, alpha: np.ndarray | None) -> Frame:
 
 def forget_large_frames() -> None:
     """Empty the cache of decoded images if it is large enough to crowd out the next model."""
-    if _decoded.currsize > _decoded.maxsize / 3:
-        _decoded.clear()
+    if _image_cache.currsize > _image_cache.maxsize / 3:
+        _image_cache.clear()
 
 
 def save_frames(folder: Path, frames: Iterable[Frame]) -> None:
     """Write frames into a folder as numbered PNG files."""
-    for _ in in_parallel(lambda item: write_image(folder / f"{item[0]:06d}.png", item[1]), enumerate(frames)):
+
+    def save_one(numbered: tuple[int, Frame]) -> None:
+        index, frame = numbered
+        write_image(folder / f"{index:06d}.png", frame)
+
+    for _ in in_parallel(save_one, enumerate(frames)):
         pass
 
 

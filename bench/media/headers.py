@@ -77,9 +77,11 @@ def pages_of(path: Path, header: Image.Image) -> list[Page]:
             raise ValueError(f"it lists {header.n_frames} of its {promised[1]} pages")
         if header.is_animated:
             return _tiff_pages(path, header.n_frames)
-    elif header.format in _ANIMATED_FORMATS and (count := getattr(header, "n_frames", 1)) > 1:
+    elif header.format in _ANIMATED_FORMATS:
+        count = getattr(header, "n_frames", 1)
         has_poster = header.info.get("default_image")  # an APNG's picture for viewers that cannot animate
-        numbers = range(1 if has_poster else 0, count)
+        if count > 1:
+            numbers = range(1 if has_poster else 0, count)
     size = size_as_stored(header)
     orientation = orientation_of(header)
     return [Page(number, size, orientation) for number in numbers]

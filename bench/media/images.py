@@ -1,5 +1,6 @@
 """Reading and writing single images."""
 
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -28,7 +29,11 @@ _OPENCV_FORMATS = ("JPEG", "MPO", "PNG", "TIFF", "WEBP", "BMP", "PPM", "JPEG2000
 # For each EXIF orientation: whether to swap rows and columns, and then the code of the flip for OpenCV.
 _TURNS = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # its failures are reported by name below
+
+@cache
+def _silence_opencv() -> None:
+    """Turn OpenCV's log off before its first use on a file. Its failures are reported here, with the file's name."""
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def images_in(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
@@ -113,8 +118,8 @@ def read_deep(
         turn = _should_turn(path, page, annotated, upright)
         flags = DEEP_RGB
         if annotated and at_least and header.format in ("JPEG", "MPO"):
-            room = min(annotated[0] // at_least[0], annotated[1] // at_least[1])
-            flags |= next((reduced for factor, reduced in _REDUCED.items() if factor <= room), 0)
+            largest_factor = min(annotated[0] // at_least[0], annotated[1] // at_least[1])
+            flags |= next((reduced for factor, reduced in _REDUCED.items() if factor <= largest_factor), 0)
         pixels = _decode(path, header, page.number, flags)
         return check_depth(path, oriented(pixels, header.format, page.orientation, turn=turn))
 
@@ -157,16 +162,19 @@ def _should_turn(path: Path, page: headers.Page, annotated: Size | None, upright
 
 
 def _decode(path: Path, header: Image.Image, page: int, flags: int) -> np.ndarray:
+    """Decode one page as RGB at its own depth: with OpenCV, which is faster, unless only Pillow reads it right."""
     if header.mode == "F":
         raise InputError(f"{path}: its pixels are floats; only 8-bit and 16-bit integers have a known range.")
     white_level = headers.stated_white_level(path, header.format)
-    is_shallow = white_level is not None and white_level < 255
-    if header.format not in _OPENCV_FORMATS or is_shallow or needs_pillow(header) or (page and header.format != "TIFF"):
+    is_under_8_bits = white_level is not None and white_level < 255
+    is_later_animation_frame = page > 0 and header.format != "TIFF"
+    if header.format not in _OPENCV_FORMATS or is_under_8_bits or needs_pillow(header) or is_later_animation_frame:
         header.seek(page)
         return rgb_of(header)
     content = np.fromfile(path, np.uint8)
     if page:
         return decode_tiff_pages(content, page, page + 1)[0]
+    _silence_opencv()
     pixels = cv2.imdecode(content, flags)
     if pixels is None:
         raise ValueError("damaged or cut off")
@@ -184,6 +192,7 @@ def needs_pillow(header: Image.Image) -> bool:
 
 def decode_tiff_pages(content: np.ndarray, start: int, stop: int) -> list[np.ndarray]:
     """Decode a run of pages from a TIFF file's bytes, as RGB at their own depth."""
+    _silence_opencv()
     _, pages = cv2.imdecodemulti(content, DEEP_RGB, None, (start, stop))
     if len(pages) != stop - start:
         raise ValueError("damaged or cut off")
@@ -249,6 +258,7 @@ def write_image(path: Path, frame: Frame) -> None:
         return
     keeps_alpha = frame.shape[-1] == 4 and suffix == ".png"
     pixels = cv2.cvtColor(frame, cv2.COLOR_RGBA2BGRA if keeps_alpha else cv2.COLOR_RGB2BGR)
+    _silence_opencv()
     if suffix in _JPEG:
         best = [cv2.IMWRITE_JPEG_QUALITY, 100, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
         succeeded, encoded = cv2.imencode(".jpg", pixels, best)

@@ -45,7 +45,10 @@ class SoundTrack:
 
     def write_until(self, seconds: Fraction | None) -> None:
         """Write the sound up to a time in the output, or with None all that is left."""
-        while (seconds is None or self._reached < seconds) and (packet := next(self._packets, None)) is not None:
+        while seconds is None or self._reached < seconds:
+            packet = next(self._packets, None)
+            if packet is None:
+                return
             self._reached = _seconds(packet.pts, packet.time_base)
             self._output.mux(packet)
 
@@ -67,7 +70,9 @@ class SoundTrack:
                 continue
             pts = packet.pts - round(self._start / _seconds(1, packet.time_base))
             if _seconds(pts, packet.time_base) >= earliest and (last_pts is None or pts > last_pts):
-                packet.pts = packet.dts = last_pts = pts
+                last_pts = pts
+                packet.pts = pts
+                packet.dts = pts
                 packet.stream = target
                 yield packet
 

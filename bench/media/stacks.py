@@ -21,7 +21,8 @@ _MILLISECOND = Fraction(1, 1000)
 def _duration(image: Image.Image) -> Fraction:
     """Return how many seconds the current frame of an animation is shown."""
     image.load()  # WebP and AVIF tell only once the frame is decoded
-    return round(image.info.get("duration") or 0) * _MILLISECOND or 1 / DEFAULT_RATE
+    milliseconds = round(image.info.get("duration") or 0)
+    return milliseconds * _MILLISECOND if milliseconds else 1 / DEFAULT_RATE
 
 
 def timing(path: Path) -> Timing:

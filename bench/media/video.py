@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -37,8 +37,9 @@ SUFFIXES = WRITABLE | {
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 DEFAULT_RATE = Fraction(25)
 MAX_BYTES = 256 << 30
+_UNSPECIFIED = 2  # FFmpeg's number for colour primaries or a transfer curve that a file does not state
 # Without these, the conversion from YUV loses about one level, which is much in dark footage.
-_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_EXACT_CONVERSION = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 class Timed(NamedTuple):
@@ -55,8 +56,8 @@ class Timing(NamedTuple):
     rate: Fraction
     tick: Fraction
     # What a player needs besides the pixels: the colour primaries and curve, by FFmpeg's numbers, and a pixel's shape.
-    primaries: int = 2
-    transfer: int = 2
+    primaries: int = _UNSPECIFIED
+    transfer: int = _UNSPECIFIED
     pixel_aspect: Fraction | None = None
 
 
@@ -67,12 +68,13 @@ class _PacketFacts(NamedTuple):
 
 
 def _fraction(ratio: Any) -> Fraction | None:
-    """PyAV's ratios are of another type from one release to the next, and an unset one is None or 0."""
+    """Return one of PyAV's ratios, whose type differs between releases, as a Fraction, or None if it is unset."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else None
 
 
 @contextmanager
 def _container(path: Path) -> Iterator[av.container.InputContainer]:
+    """Open a video file for reading."""
     # A file object, so that no name or playlist is ever taken for an address.
     with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
         yield container
@@ -119,7 +121,8 @@ def timing(path: Path) -> Timing:
         tick = _fraction(stream.time_base) or 1 / rate
         aspect = _fraction(stream.sample_aspect_ratio)
         codec = stream.codec_context
-        primaries, transfer = codec.color_primaries, codec.color_trc
+        primaries = codec.color_primaries
+        transfer = codec.color_trc
         is_interlaced = codec.field_order > 1  # each field may then be a packet
     count = sum(not packet.is_discard for packet in packets)
     if is_interlaced or not _starts_cleanly(packets):
@@ -129,8 +132,9 @@ def timing(path: Path) -> Timing:
         raise InputError(f"{path}: the video has no key frame, so none of its frames can be decoded.")
     if aspect and aspect != 1:
         with _opened(path) as (container, stream):
-            if any(_quarter_turns(frame) % 2 for frame in islice(_decoded(container, stream), 1)):
-                aspect = 1 / aspect
+            first_frame = next(_decoded(container, stream), None)
+            if first_frame is not None and _quarter_turns(first_frame) % 2:
+                aspect = 1 / aspect  # the frames are read upright
     return Timing(count, rate, tick, primaries, transfer, aspect)
 
 
@@ -145,6 +149,7 @@ def _starts_cleanly(packets: list[_PacketFacts]) -> bool:
 
 
 def _quarter_turns(frame: av.VideoFrame) -> int:
+    """Return how many quarter turns anticlockwise make the frame upright."""
     return round(frame.rotation / 90)
 
 
@@ -156,7 +161,8 @@ def read_video(path: Path, only: Container[int] | None = None) -> Iterator[Timed
         for index, frame in enumerate(_decoded(container, stream)):
             if only is not None and index not in only:
                 continue
-            pixels = np.rot90(frame.to_ndarray(format="rgb24", interpolation=_EXACT), _quarter_turns(frame))
+            stored_pixels = frame.to_ndarray(format="rgb24", interpolation=_EXACT_CONVERSION)
+            pixels = np.rot90(stored_pixels, _quarter_turns(frame))
             seconds = index / rate if frame.pts is None or tick is None else frame.pts * tick
             yield Timed(np.ascontiguousarray(pixels, np.uint8), seconds)
 
@@ -187,7 +193,7 @@ def holds_alpha(path: Path, crf: int | None) -> bool:
 
 
 def write_video(
-    path: Path, frames: Iterable[Timed], clock: Timing, crf: int | None = None, sound_from: Path | None = None
+    path: Path, frames: Iterable[Timed], source_timing: Timing, crf: int | None = None, sound_from: Path | None = None
 ) -> None:
     """Write RGB or RGBA frames without loss, or with `crf` as ordinary H.264 at that quality.
 
@@ -203,7 +209,7 @@ def write_video(
             # By name, since PyAV prints a traceback for each failed write to a file object.
             output = stack.enter_context(av.open(f"file:{path}", "w", format=_CONTAINERS[path.suffix.lower()]))
             with_alpha = first.frame.shape[2] == 4 and holds_alpha(path, crf)
-            stream = _add_video_stream(output, first.frame.shape[:2], clock, crf, with_alpha)
+            stream = _add_video_stream(output, first.frame.shape[:2], source_timing, crf, with_alpha)
             tracks = _sound_tracks(stack, sound_from, output, first.seconds) if sound_from else []
             _encode(output, stream, chain([first], frames), first.seconds, tracks)
     except av.FFmpegError as error:
@@ -213,28 +219,30 @@ def write_video(
 
 
 def _add_video_stream(
-    output: av.container.OutputContainer, size: Size, clock: Timing, crf: int | None, with_alpha: bool
+    output: av.container.OutputContainer, size: Size, source_timing: Timing, crf: int | None, with_alpha: bool
 ) -> VideoStream:
     height, width = size
     if crf is None:
-        codec, pixel_format = (_LOSSLESS_WITH_ALPHA if with_alpha else _LOSSLESS)[output.format.name]
+        lossless_codecs = _LOSSLESS_WITH_ALPHA if with_alpha else _LOSSLESS
+        codec, pixel_format = lossless_codecs[output.format.name]
+        options = {"qp": "0", "preset": "ultrafast"} if codec == "libx264rgb" else {}
     else:
         codec = "libx264"
-        pixel_format = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-    options = {"libx264rgb": {"qp": "0", "preset": "ultrafast"}, "libx264": {"crf": str(crf)}}.get(codec, {})
-    stream = output.add_stream(codec, clock.rate, options=options)
+        pixel_format = "yuv444p" if height % 2 or width % 2 else "yuv420p"  # 4:2:0 needs even sides
+        options = {"crf": str(crf)}
+    stream = output.add_stream(codec, source_timing.rate, options=options)
     assert isinstance(stream, VideoStream)
     encoder = stream.codec_context
     encoder.height = height
     encoder.width = width
     encoder.pix_fmt = pixel_format
-    encoder.color_primaries = clock.primaries
-    encoder.color_trc = clock.transfer
-    if clock.pixel_aspect:
-        encoder.sample_aspect_ratio = clock.pixel_aspect
+    encoder.color_primaries = source_timing.primaries
+    encoder.color_trc = source_timing.transfer
+    if source_timing.pixel_aspect:
+        encoder.sample_aspect_ratio = source_timing.pixel_aspect
     if crf is not None:
         encoder.colorspace = 6  # BT.601, which the conversion uses; players guess otherwise
-    encoder.time_base = 1 / clock.rate if output.format.name == "avi" else clock.tick
+    encoder.time_base = 1 / source_timing.rate if output.format.name == "avi" else source_timing.tick
     return stream
 
 
@@ -259,6 +267,7 @@ def _encode(
     start: Fraction,
     tracks: list[SoundTrack],
 ) -> None:
+    """Encode the frames, timed from `start`, and write the sound that goes with each."""
     encoder = stream.codec_context
     tick = _fraction(encoder.time_base)
     assert tick is not None

@@ -22,7 +22,7 @@ from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Bank, Clip, Profile, Synthesizer
 
-_MOST_MEASURED = 64  # sources
+_MOST_MEASURED_SCENES = 64
 
 
 def as_clip(pixels: Any, what: str) -> Clip:
@@ -42,46 +42,52 @@ def check_seed(seed: int) -> int:
     return int(seed)
 
 
-def _scene_name(scene: Footage, root: Path, prefix: str) -> str:
-    return prefix + (root.resolve().name if scene.name == "." else scene.name)
-
-
 def _scenes(dark: Sequence[Path]) -> list[Footage]:
-    scenes = [
-        replace(scene, name=_scene_name(scene, root, f"{number}/" if len(dark) > 1 else ""))
-        for number, root in enumerate(dark, start=1)
-        for scene in scenes_under(root)
-    ]
+    """Return the scenes under some files or folders, under names that tell them apart."""
+    scenes = []
+    for number, root in enumerate(dark, start=1):
+        prefix = f"{number}/" if len(dark) > 1 else ""
+        for scene in scenes_under(root):
+            name = root.resolve().name if scene.name == "." else scene.name
+            scenes.append(replace(scene, name=prefix + name))
     if all(scene.unused_range() for scene in scenes):
         scenes[0].say_unused_range()
     return scenes
 
 
 def estimate_bank(dark: Sequence[Path], synth: str, **options: Any) -> dict[str, list[Profile]]:
-    """Read profiles from real dark footage. An estimator is trained on first use, and cached; `options` are a run's."""
+    """Return the profiles that a synthesizer reads from the real dark footage under these files or folders.
+
+    An estimator is trained on first use, and cached. `options` are passed to `make_run` for that training.
+    """
     synthesizer = methods.synthesizer(synth)
     if synthesizer.measures:
-        return measured(synthesizer, {scene.name: scene for scene in evenly_spaced(_scenes(dark), _MOST_MEASURED)})
+        scenes = evenly_spaced(_scenes(dark), _MOST_MEASURED_SCENES)
+        return measured(synthesizer, {scene.name: scene for scene in scenes})
     if synthesizer.estimator is None:
-        known = {name: registry.synthesizer(name) for name in registry.SYNTHESIZERS}
-        able = [name for name, other in known.items() if other.estimator or other.measures]
+        built_in = {name: registry.synthesizer(name) for name in registry.SYNTHESIZERS}
+        readers = [name for name, other in built_in.items() if other.estimator or other.measures]
         raise InputError(
-            f"{synth} draws its parameters at random and reads none from footage. These do: {', '.join(able)}."
+            f"{synth} draws its parameters at random and reads none from footage. These do: {', '.join(readers)}."
         )
+    # Imported here, since darkening without an estimator must not load PyTorch.
     from bench.data.checking import checked_footage
     from bench.stages.run import make_run
     from bench.synthesis.banks import bank_stage
 
     run = make_run(**options)
-    bank = bank_stage(run, synthesizer.estimator, checked_footage(run.cache, "the given footage", _scenes(dark)))
+    footage = checked_footage(run.cache, "the given footage", _scenes(dark))
+    bank = bank_stage(run, synthesizer.estimator, footage)
     return {name: list(profiles) for name, profiles in bank.value.items()}
 
 
 def _bank_like(like: Any, synth: str, options: dict[str, Any]) -> dict[str, list[Profile]]:
+    """Return the profiles read from `like`: dark footage, as a path or as an array."""
     if isinstance(like, str | os.PathLike):
         return estimate_bank([Path(like)], synth, **options)
     clip = as_clip(like, "`like`")
-    if (synthesizer := methods.synthesizer(synth)).measures:
+    synthesizer = methods.synthesizer(synth)
+    if synthesizer.measures:
         return measured(synthesizer, {"like": clip})
     with TemporaryDirectory() as scratch:
         save_frames(Path(scratch, "like"), clip)
@@ -93,20 +99,22 @@ class ProfileSource:
     """A synthesizer, and where its profiles come from."""
 
     synthesizer: Synthesizer
-    given: ProfileFile
-    file: StrPath | None = None  # to name, if the fault is its own
+    profile_file: ProfileFile
+    path: StrPath | None = None  # that it was read from, to name in an error
 
     def bank_for(self, clean: Sequence[Frames]) -> Bank:
         """Return the bank of profiles to draw from for this clean footage."""
-        with naming_file(self.file):
-            return adapted(self.synthesizer, self.given.sources, clean) if self.given.sources else {}
+        if not self.profile_file.sources:
+            return {}
+        with naming_file(self.path):
+            return adapted(self.synthesizer, self.profile_file.sources, clean)
 
     def profile(self, bank: Bank, seed: int, frames: int) -> Profile:
-        """Return the given profile, or else draw one for a clip of this length."""
-        with naming_file(self.file):
-            if self.given.clips:
+        """Return the file's one profile, or else draw one from the bank for a clip of this length."""
+        with naming_file(self.path):
+            if self.profile_file.clips:
                 raise InputError("That profile file is for the clips of a data set, not for one clip.")
-            profile = self.given.profile
+            profile = self.profile_file.profile
             if profile is None:
                 profile = rounded(self.synthesizer.draw(rng_for("profile", seed), bank, frames))
             self.synthesizer.check(profile, frames)
@@ -115,12 +123,13 @@ class ProfileSource:
     def darken(self, clip: Any, seed: int) -> Clip:
         """Darken one image or clip with one profile."""
         frames = as_clip(clip, "The clip")
-        dark = self.synthesizer.darken(frames, self.profile(self.bank_for([frames]), seed, len(frames)), seed)
+        profile = self.profile(self.bank_for([frames]), seed, len(frames))
+        dark = self.synthesizer.darken(frames, profile, seed)
         return dark if np.ndim(clip) == 4 else dark[0]
 
 
 def profile_source(synth: str, profile: Profile | StrPath | None, like: Any, **options: Any) -> ProfileSource:
-    """Return a chooser that uses the given profile or file, footage to be like, or else the shipped bank."""
+    """Return the source of a synthesizer's profiles: `profile`, the footage `like`, or else the shipped bank."""
     synthesizer = methods.synthesizer(synth)
     if profile is not None and like is not None:
         raise InputError("Give either a profile or footage to be like, not both.")
@@ -149,5 +158,5 @@ def darken(
     as_clip(clip, "The clip")
     source = profile_source(synth, profile, like)
     if seed is None:
-        seed = secrets.randbits(63) if source.given.seed is None else source.given.seed
+        seed = secrets.randbits(63) if source.profile_file.seed is None else source.profile_file.seed
     return source.darken(clip, check_seed(seed))

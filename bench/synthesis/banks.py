@@ -1,4 +1,7 @@
-"""From dark footage to a bank of profiles."""
+"""Stages that make a bank of profiles from real dark footage.
+
+A profile holds a synthesizer's parameters, such as exposure, noise and blur. A bank lists profiles by their source.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,58 +24,74 @@ from bench.synthesis.profile_files import rounded
 from bench.training.models import describe
 from darkbench_adapters.protocols import Bank, Profile
 
-_WINDOW = 5
-
-
-def _bank_stage(
-    run: Run, label: str, settings: dict[str, Any], inputs: Sequence[Stage[Any] | None], make: Callable[[], Bank]
-) -> Stage[Bank]:
-    def build(folder: Path) -> Notes:
-        (folder / "bank.json").write_bytes(pretty_json(bank := make()))
-        return {"sources": len(bank), "profiles": sum(map(len, bank.values()))}
-
-    def read(folder: Path) -> Bank:
-        return msgspec.json.decode((folder / "bank.json").read_bytes(), type=dict[str, list[Profile]])
-
-    return run.cache.stage("profiles", label, settings, inputs, build, read)
+_WINDOW_FRAMES = 5  # consecutive frames, from which an estimator reads one profile
+_BANK_FILE = "bank.json"
 
 
 def bank_stage(run: Run, estimator_name: str, dark: Stage[list[Footage]]) -> Stage[Bank]:
-    estimator, scale = trained_estimator(run, estimator_name), run.settings
+    """Return the stage in which a trained estimator reads several profiles from each of some dark sources."""
+    estimator = trained_estimator(run, estimator_name)
+    source_count = run.settings.bank_sources
+    window_count = run.settings.bank_windows
 
     def estimate() -> Bank:
-        sources = evenly_spaced(dark.value, scale.bank_sources)
+        sources = evenly_spaced(dark.value, source_count)
+        bank = {}
         with estimator.running(run) as (module, _):
-            return {
-                source.name: [
-                    rounded(estimator.model.estimate(module, window))
-                    for window in windows_of(source, scale.bank_windows, _WINDOW)
-                ]
-                for source in track(sources, "profiles", len(sources))
-            }
+            for source in track(sources, "profiles", len(sources)):
+                windows = windows_of(source, window_count, _WINDOW_FRAMES)
+                bank[source.name] = [rounded(estimator.model.estimate(module, window)) for window in windows]
+        return bank
 
-    settings = {"version": 1, "sources": scale.bank_sources, "windows": scale.bank_windows}
-    return _bank_stage(run, f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], estimate)
+    settings = {"version": 1, "sources": source_count, "windows": window_count}
+    return _stored_bank(run, f"{estimator_name} on {dark.label}", settings, [estimator.weights, dark], estimate)
 
 
 def measured_bank(
     run: Run, name: str, dark: Stage[list[Footage]], clean: Stage[list[Footage]], side: int | None
 ) -> Stage[Bank]:
-    """The same sources as an estimator gets. The two sides are read apart, so no scene can be paired."""
-    synthesizer, count = methods.synthesizer(name), run.settings.bank_sources
-    settings = {"measured": 1, "sources": count, "synthesizer": describe(synthesizer)}
+    """Return the stage of a measuring synthesizer's bank: measured on `dark`, and then adapted to `clean`.
+
+    The clean frames are read at a short side of `side`, if it is given.
+    """
+    # It gets the same sources as an estimator. Dark and clean are read in separate stages, so no scene can be paired.
+    synthesizer = methods.synthesizer(name)
+    source_count = run.settings.bank_sources
 
     def measure() -> Bank:
-        return measured(synthesizer, {source.name: source for source in evenly_spaced(dark.value, count)})
+        sources = evenly_spaced(dark.value, source_count)
+        return measured(synthesizer, {source.name: source for source in sources})
 
-    def shrunk(footage: Footage) -> Footage:
-        height, width = next(footage.frames()).shape[:2]
-        return replace(footage, size=with_short_side((height, width), side)) if side else footage
+    settings = {"measured": 1, "sources": source_count, "synthesizer": describe(synthesizer)}
+    dark_bank = _stored_bank(run, f"{name} on {dark.label}", settings, [dark], measure)
 
     def adapt() -> Bank:
-        return adapted(
-            synthesizer, bank.value, [shrunk(footage) for footage in evenly_spaced(clean.value, CLEAN_SCENES)]
-        )
+        bank = dark_bank.value
+        scenes = [_at_short_side(footage, side) for footage in evenly_spaced(clean.value, CLEAN_SCENES)]
+        return adapted(synthesizer, bank, scenes)
 
-    bank = _bank_stage(run, f"{name} on {dark.label}", settings, [dark], measure)
-    return _bank_stage(run, f"{bank.label}, for {clean.label}", {"adapted": 1, "side": side}, [bank, clean], adapt)
+    label = f"{dark_bank.label}, for {clean.label}"
+    return _stored_bank(run, label, {"adapted": 1, "side": side}, [dark_bank, clean], adapt)
+
+
+def _at_short_side(footage: Footage, side: int | None) -> Footage:
+    if not side:
+        return footage
+    height, width = next(footage.frames()).shape[:2]
+    return replace(footage, size=with_short_side((height, width), side))
+
+
+def _stored_bank(
+    run: Run, label: str, settings: dict[str, Any], inputs: Sequence[Stage[Any] | None], make: Callable[[], Bank]
+) -> Stage[Bank]:
+    """Return a stage that stores, as JSON, the bank that `make` returns."""
+
+    def build(folder: Path) -> Notes:
+        bank = make()
+        (folder / _BANK_FILE).write_bytes(pretty_json(bank))
+        return {"sources": len(bank), "profiles": sum(len(profiles) for profiles in bank.values())}
+
+    def read(folder: Path) -> Bank:
+        return msgspec.json.decode((folder / _BANK_FILE).read_bytes(), type=dict[str, list[Profile]])
+
+    return run.cache.stage("profiles", label, settings, inputs, build, read)

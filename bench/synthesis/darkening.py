@@ -1,7 +1,8 @@
-"""From a synthesizer and its profiles to darkened clips, and to test sets that are darkened once."""
+"""Darkening within an experiment: training clips, and test sets that are darkened once and stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -20,6 +21,7 @@ from bench.training.models import describe
 from darkbench_adapters.protocols import Bank, Clip, Frame, Profile, Synthesizer
 
 FULL_SIDE = 360  # the short side that blur widths are stated for
+_FRAMES_AT_ONCE = 8  # when a video is streamed
 
 
 @dataclass(frozen=True)
@@ -28,28 +30,36 @@ class Darkening:
 
     name: str
     synthesizer: Synthesizer
-    bank: Stage[Bank] | None
-    shrink: float
-    given: Bank = field(default_factory=dict)  # in place of a bank from footage
+    bank: Stage[Bank] | None  # None if it draws its parameters without footage
+    shrink: float  # the factor on blur widths, for frames that are smaller than FULL_SIDE
+    fixed_bank: Bank = field(default_factory=dict)  # drawn from when there is no `bank`
 
     @property
     def settings(self) -> dict[str, Any]:
+        """Return what the key of a stage must hold of this darkening, besides its bank."""
         return {"synthesizer": describe(self.synthesizer), "shrink": self.shrink}
 
     def _draw(self, rng: np.random.Generator, frames: int) -> tuple[Profile, int]:
+        """Return a profile for a clip of this many frames, and the seed of its noise."""
         seed = int(rng.integers(1 << 63))
-        return self.synthesizer.draw(rng, self.bank.value if self.bank else self.given, frames, self.shrink), seed
+        bank = self.bank.value if self.bank else self.fixed_bank
+        return self.synthesizer.draw(rng, bank, frames, self.shrink), seed
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        return self.synthesizer.darken(clip, *self._draw(rng, len(clip)))
+        """Return the clip (T, H, W, 3) darkened with one drawn profile."""
+        profile, seed = self._draw(rng, len(clip))
+        return self.synthesizer.darken(clip, profile, seed)
 
     def stream(self, footage: Footage, rng: np.random.Generator) -> Iterator[Frame]:
-        (profile, seed), frames = self._draw(rng, footage.length), footage.frames()
+        """Yield the frames darkened with one drawn profile, a few at a time where the synthesizer allows it."""
+        profile, seed = self._draw(rng, footage.length)
         if self.synthesizer.whole_clips:
-            yield from self.synthesizer.darken(footage.whole(), profile, seed)
+            yield from self.synthesizer.darken(footage.read_all(), profile, seed)
             return
-        for first in range(0, footage.length, 8):
-            yield from self.synthesizer.darken(np.stack(list(islice(frames, 8))), profile, seed, first)
+        frames = footage.frames()
+        for first_index in range(0, footage.length, _FRAMES_AT_ONCE):
+            chunk = np.stack(list(islice(frames, _FRAMES_AT_ONCE)))
+            yield from self.synthesizer.darken(chunk, profile, seed, first_index)
 
 
 def darkening(
@@ -60,26 +70,38 @@ def darkening(
     side: int | None,
     estimator: str | None = None,
 ) -> Darkening:
-    """For frames like those of `clean`. `side` is their short side where they are reduced, and their blur with them."""
+    """Return the named synthesizer with a bank from `dark`, ready to darken frames like those of `clean`.
+
+    `side` is the short side that those frames are reduced to, if they are. Their blur is reduced with them.
+    `estimator` replaces the synthesizer's usual one.
+    """
     synthesizer = methods.synthesizer(name)
+    estimator = estimator or synthesizer.estimator
+    bank = None
     if synthesizer.measures:
-        bank: Stage[Bank] | None = measured_bank(run, name, dark.footage, clean, side)
-    else:
-        estimator = estimator or synthesizer.estimator
-        bank = None if estimator is None else bank_stage(run, estimator, dark.footage)
-    measured_small = bank is not None and dark.simulated
-    return Darkening(name, synthesizer, bank, min(1.0, side / FULL_SIDE) if side and not measured_small else 1.0)
+        bank = measured_bank(run, name, dark.footage, clean, side)
+    elif estimator is not None:
+        bank = bank_stage(run, estimator, dark.footage)
+    # Simulated dark footage is small already, and so is the blur that is read from it.
+    is_bank_at_reduced_size = bank is not None and dark.simulated
+    shrink = _blur_factor(side) if side and not is_bank_at_reduced_size else 1.0
+    return Darkening(name, synthesizer, bank, shrink)
+
+
+def _blur_factor(side: int) -> float:
+    return min(1.0, side / FULL_SIDE)
 
 
 def video_darkening(run: Run, name: str, dark: DarkFootage) -> Darkening:
-    """For the VIS set at the models' size."""
+    """Return the darkening for the VIS training videos, at the size that models see them."""
     return darkening(run, name, dark, footage_of(vis_data(run).train), run.settings.test_side)
 
 
 def pair_darkening(run: Run, data: PairData, name: str) -> Darkening:
-    """With profiles from the dark side of the set's training split."""
+    """Return the darkening for the bright side of a paired set, with profiles from its dark training footage."""
     dark = DarkFootage(data.name, side_of(data.train, "dark"), data.simulated)
-    return darkening(run, name, dark, side_of(data.train, "bright"), run.settings.test_side if data.simulated else None)
+    side = run.settings.test_side if data.simulated else None
+    return darkening(run, name, dark, side_of(data.train, "bright"), side)
 
 
 def frozen_dark(
@@ -90,28 +112,33 @@ def frozen_dark(
     dark: DarkFootage | None = None,
     resizing: Resizing = "area",
 ) -> Stage[Videos]:
-    """The test videos darkened once. Neither the profiles nor the noise follow the run's seed."""
-    own = video_darkening(replace(run, seed=0), name, dark or pooled_dark(run))
+    """Return the stage of the test videos darkened once. Neither the profiles nor the noise follow the run's seed."""
+    test_darkening = video_darkening(replace(run, seed=0), name, dark or pooled_dark(run))
     return refilmed(
         videos,
         side,
         f"{videos.label} darkened by {name}",
-        own.settings,
-        [own.bank],
-        lambda footage: own.stream(footage, rng_for("frozen test set", footage.name)),
+        test_darkening.settings,
+        [test_darkening.bank],
+        partial(_dark_test_frames, test_darkening),
         resizing,
     )
 
 
 def degraded(run: Run, videos: Stage[Videos], label: str, profile: Profile) -> Stage[Videos]:
-    """The test videos under one profile of ELVIS's model. Its blur is stated for frames of the full size."""
+    """Return the stage of the test videos under one profile of ELVIS's model, whose blur is stated for FULL_SIDE."""
     side = run.settings.test_side
-    own = Darkening("ours", methods.synthesizer("ours"), None, min(1.0, side / FULL_SIDE), {"": [profile]})
+    test_darkening = Darkening("ours", methods.synthesizer("ours"), None, _blur_factor(side), {"": [profile]})
     return refilmed(
         videos,
         side,
         f"{videos.label} at {label}",
-        own.settings | {"profile": profile},
+        test_darkening.settings | {"profile": profile},
         [],
-        lambda footage: own.stream(footage, rng_for("frozen test set", footage.name)),
+        partial(_dark_test_frames, test_darkening),
     )
+
+
+def _dark_test_frames(test_darkening: Darkening, footage: Footage) -> Iterator[Frame]:
+    """Yield a test video's dark frames, with a profile and noise that are seeded by its name alone."""
+    return test_darkening.stream(footage, rng_for("frozen test set", footage.name))

@@ -23,20 +23,25 @@ from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Bank
 
 
-def _choose(source: ProfileSource, bank: Bank, given_seed: int | None, clip: Footage, *, alone: bool) -> ClipProfile:
-    """A clip alone takes the seed itself, as `bench.darken` does; among many, each gets one from its name."""
-    given = source.given
-    seed = given_seed if given_seed is not None else given.seed or 0
-    if not alone:
+def _profile_for_clip(
+    source: ProfileSource, bank: Bank, user_seed: int | None, clip: Footage, *, is_only_clip: bool
+) -> ClipProfile:
+    """Return a clip's profile and seed: those that the profile file saved for it, or else newly drawn ones."""
+    seed = user_seed
+    if seed is None:
+        seed = source.profile_file.seed or 0
+    # A single clip takes the seed itself, as in `bench.darken`. Among many, each gets one from its name.
+    if not is_only_clip:
         seed = derive(seed, clip.name) >> 11  # small enough for any JSON reader
-    if given.clips is None:
+    saved_clips = source.profile_file.clips
+    if saved_clips is None:
         return ClipProfile(seed, source.profile(bank, seed, clip.length))
-    with naming_file(source.file):
-        if clip.name not in given.clips:
+    with naming_file(source.path):
+        if clip.name not in saved_clips:
             raise InputError(f"It has no profile for {clip.name!r}.")
-        earlier = given.clips[clip.name]
-        source.synthesizer.check(earlier.profile, clip.length)
-    return earlier if given_seed is None else ClipProfile(seed, earlier.profile)
+        saved = saved_clips[clip.name]
+        source.synthesizer.check(saved.profile, clip.length)
+    return saved if user_seed is None else ClipProfile(seed, saved.profile)
 
 
 def _names_one_file(output: Path) -> bool:
@@ -63,19 +68,28 @@ def check_output(clips: Sequence[Footage], output: Path) -> bool:
     return True
 
 
-def _clips_of_tree(tree: Tree, grouping: Grouping, given: ProfileFile) -> list[Footage]:
-    """Return the tree's clips, grouped as they were when the given profile file was saved, if it was."""
-    is_for_one_clip = given.seed is not None and given.profile is not None
-    if grouping == "auto" and is_for_one_clip and len({file.parent for file in tree.files(Kind.PICTURE)}) == 1:
+def _clips_of_tree(tree: Tree, grouping: Grouping, profile_file: ProfileFile) -> list[Footage]:
+    """Return the tree's clips. With a profile file that a run saved, they are grouped as they were in that run."""
+    is_for_one_clip = profile_file.seed is not None and profile_file.profile is not None
+    picture_folders = {file.parent for file in tree.files(Kind.PICTURE)}
+    if grouping == "auto" and is_for_one_clip and len(picture_folders) == 1:
         grouping = "frames"
-    return clips_of(tree, grouping, given.clips or ())
+    return clips_of(tree, grouping, profile_file.clips or ())
 
 
-def _profile_file(name: str, used: dict[str, ClipProfile]) -> bytes:
-    if len(used) > 1:
-        return pretty_json(ProfileFile(format=FORMAT, synthesizer=name, clips=used))
-    (only,) = used.values()
+def _profile_file_json(name: str, clip_profiles: dict[str, ClipProfile]) -> bytes:
+    """Return the content of a profile file from which the same pixels can be made again."""
+    if len(clip_profiles) > 1:
+        return pretty_json(ProfileFile(format=FORMAT, synthesizer=name, clips=clip_profiles))
+    (only,) = clip_profiles.values()
     return pretty_json(ProfileFile(format=FORMAT, synthesizer=name, seed=only.seed, profile=only.profile))
+
+
+def _file_counts(clip: Footage) -> dict[str, int]:
+    """Return the number of files of each kind for an input that is one clip, as `Tree.counts` does for a tree."""
+    counts = {kind.value: 0 for kind in Kind}
+    counts[Kind.VIDEO if clip.is_video else Kind.PICTURE] = len(clip.files)
+    return counts
 
 
 def synth(
@@ -93,14 +107,19 @@ def synth(
     white_level: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write the dark version of `source`, and beside it the profiles that were used. `options` are for `like`."""
-    methods.synthesizer(name)
+    """Write the dark version of `source`, and beside it the profiles that were used, and return a summary.
+
+    `name` is the synthesizer's, and the keywords are the options of `bench synth`. Any further `options` are for
+    training the estimator that reads `like`.
+    """
+    methods.synthesizer(name)  # an unknown name is refused before any file is read
     if crf is not None and not 0 <= crf <= 51:
         raise InputError("--crf runs from 0 to 51.")
     if seed is not None:
         seed = check_seed(seed)
     refuse_overwrite(output, source)
 
+    # A folder is copied with its labels, unless the output is one file, which takes only the frames.
     tree = classify(source, user_patterns) if source.is_dir() else None
     tree_to_copy = None if _names_one_file(output) else tree
     clips = []
@@ -110,41 +129,39 @@ def synth(
         as_file = check_output(clips, output)
     profiles = profile_source(name, profile, like, **options)
     if tree_to_copy is not None:
-        clips = _clips_of_tree(tree_to_copy, grouping, profiles.given)
+        clips = _clips_of_tree(tree_to_copy, grouping, profiles.profile_file)
     clips = [replace(oriented_as_labelled(clip, tree, exif), white_level=white_level) for clip in clips]
     for clip in clips:
         clip.check_bright()
 
     bank = profiles.bank_for(clips)
-    used = {clip.name: _choose(profiles, bank, seed, clip, alone=len(clips) == 1) for clip in clips}
-    record = _profile_file(name, used)
-    beside = output.with_name(f"{output.name}.profile.json")
+    clip_profiles = {
+        clip.name: _profile_for_clip(profiles, bank, seed, clip, is_only_clip=len(clips) == 1) for clip in clips
+    }
+    profile_json = _profile_file_json(name, clip_profiles)
+    profile_output = output.with_name(f"{output.name}.profile.json")
     # A run that is killed at its very end leaves this same file, which must not stop the next.
-    if not (beside.is_file() and beside.read_bytes() == record):
-        refuse_overwrite(beside, source)
+    if not (profile_output.is_file() and profile_output.read_bytes() == profile_json):
+        refuse_overwrite(profile_output, source)
 
-    edited = 0
+    edited_files = 0
     with atomic_write(output) as draft:
         if tree_to_copy is None:
-            write_clip(profiles.synthesizer, clips[0], used[clips[0].name], draft, as_file=as_file, crf=crf)
+            write_clip(profiles.synthesizer, clips[0], clip_profiles[clips[0].name], draft, as_file=as_file, crf=crf)
         else:
             targets = dark_names(tree_to_copy)
-            edited = copy_labels_and_others(tree_to_copy, targets, draft, output)
-            places = {source / file: draft / targets[file] for file in tree_to_copy.files(Kind.PICTURE, Kind.VIDEO)}
-            write_tree(profiles.synthesizer, clips, used, places, crf)
-        write_bytes(beside, record)
+            edited_files = copy_labels_and_others(tree_to_copy, targets, draft, output)
+            footage_files = tree_to_copy.files(Kind.PICTURE, Kind.VIDEO)
+            draft_paths = {source / file: draft / targets[file] for file in footage_files}
+            write_tree(profiles.synthesizer, clips, clip_profiles, draft_paths, crf)
+        write_bytes(profile_output, profile_json)
 
-    if tree_to_copy is None:
-        counts = dict.fromkeys((kind.value for kind in Kind), 0)
-        counts[Kind.VIDEO if clips[0].is_video else Kind.PICTURE] = len(clips[0].files)
-    else:
-        counts = tree_to_copy.counts()
     return {
         "output": str(output),
-        "profile": str(beside),
+        "profile": str(profile_output),
         "synthesizer": name,
-        "clips": len(used),
+        "clips": len(clip_profiles),
         "frames": sum(clip.length for clip in clips),
-        "files": counts,
-        "edited": edited,
+        "files": _file_counts(clips[0]) if tree_to_copy is None else tree_to_copy.counts(),
+        "edited": edited_files,
     }

@@ -16,22 +16,27 @@ FORMAT = 1
 
 
 class ClipProfile(Struct, forbid_unknown_fields=True):
+    """The profile and the seed that one clip was darkened with."""
+
     seed: Annotated[int, Meta(ge=0)]
     profile: Profile
 
 
 class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A profile file. It holds one of `profile`, `sources` and `clips`."""
+
     format: int
     synthesizer: str
     about: str | None = None
     seed: Annotated[int, Meta(ge=0)] | None = None
-    profile: Profile | None = None
+    profile: Profile | None = None  # for one clip
+    # A bank to draw from: the profiles that were read from each source of dark footage.
     sources: Annotated[dict[str, Annotated[list[Profile], Meta(min_length=1)]], Meta(min_length=1)] | None = None
     clips: Annotated[dict[str, ClipProfile], Meta(min_length=1)] | None = None  # for each clip of a data set
 
 
 def rounded(value: Any) -> Any:
-    """Five significant digits: more than any estimator knows, and short enough to read."""
+    """Return the value with each float in it at five significant digits, which is more than an estimator knows."""
     if hasattr(value, "tolist"):  # a plug-in's NumPy values
         value = value.tolist()
     if isinstance(value, dict):
@@ -42,7 +47,7 @@ def rounded(value: Any) -> Any:
 
 
 def parse_profiles(document: Any, synthesizer: str) -> ProfileFile:
-    """A bare profile, with none of the keys around it, is read too."""
+    """Return a parsed profile file, checked to be for this synthesizer. A bare profile's values are accepted too."""
     if isinstance(document, dict) and "format" not in document:
         return ProfileFile(format=FORMAT, synthesizer=synthesizer, profile=document)
     stored = versioned(document, ProfileFile, FORMAT, "a profile file")
@@ -54,15 +59,17 @@ def parse_profiles(document: Any, synthesizer: str) -> ProfileFile:
 
 
 def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
+    """Return the profile file at `path`, checked to be for this synthesizer."""
     document = read_document(path, "a profile file")
     with naming_file(path):
         return parse_profiles(document, synthesizer)
 
 
 def default_bank(name: str, synthesizer: Synthesizer) -> dict[str, list[Profile]] | None:
+    """Return the bank that ships with a built-in synthesizer, or None if the synthesizer draws without one."""
     if synthesizer.estimator is None and not synthesizer.measures:
         return None
     if name not in registry.SYNTHESIZERS:
         raise InputError(f"{name} measures dark footage. Give it some to be like, or a profile.")
-    shipped = files("darkbench_adapters").joinpath("banks", f"{name.removesuffix('-released')}.json").read_bytes()
-    return msgspec.json.decode(shipped, type=ProfileFile).sources
+    bank_file = files("darkbench_adapters") / "banks" / f"{name.removesuffix('-released')}.json"
+    return msgspec.json.decode(bank_file.read_bytes(), type=ProfileFile).sources

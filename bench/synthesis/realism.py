@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
 
 import numpy as np
 
@@ -26,6 +25,7 @@ _TIMED_SIZE = (720, 1280)
 
 
 def darkened_frames(run: Run, darkening: Darkening | None, picks: realism.Picks) -> Iterator[Frame]:
+    """Yield the picked frames, each darkened with a newly drawn profile, or unchanged without a `darkening`."""
     for index, frame in enumerate(realism.picked_frames(picks)):
         yield frame if darkening is None else darkening.apply(frame[None], rng_for(run.seed, "realism", index))[0]
 
@@ -37,53 +37,57 @@ def realism_scores(
     darkening: Darkening | None,
     metrics: list[str],
 ) -> Stage[Scores]:
-    """The real frames against frames of `source`, darkened or as they are. The metrics must share one network."""
+    """Return the stage that scores how closely frames of `source`, darkened or unchanged, resemble the `real` ones.
+
+    All of `metrics` must use the features of one network.
+    """
     network = realism.METRICS[metrics[0]]
     fid_weights = run.weights.get("fid") if network == "inception" else None
 
     def measure() -> Scores:
-        networks, reasons = realism.describers([network], fid_weights, run.device)
-        if reasons:
-            raise WeightsUnavailable(reasons[network])
+        networks, why_unavailable = realism.describers([network], fid_weights, run.device)
+        if why_unavailable:
+            raise WeightsUnavailable(why_unavailable[network])
         count = min(run.settings.realism_frames, realism.frame_count(real.value), realism.frame_count(source.value))
-        true = realism.describe(realism.pick(real.value, count), realism.picked_frames, networks)
-        scores = realism.compare(
-            true,
-            realism.describe(realism.pick(source.value, count), partial(darkened_frames, run, darkening), networks),
-            metrics,
-        )
+        real_features = realism.describe(realism.pick(real.value, count), realism.picked_frames, networks)
+        read_darkened = partial(darkened_frames, run, darkening)
+        synthetic_features = realism.describe(realism.pick(source.value, count), read_darkened, networks)
+        scores = realism.compare(real_features, synthetic_features, metrics)
         return scores | {"samples": Estimate(count, np.empty(0))}
 
     settings = {
         "realism": 1,
         "metrics": metrics,
         "frames": run.settings.realism_frames,
-        "darkening": darkening and darkening.settings,
-        "seed": darkening and run.seed,
-        "weights": fid_weights and file_digest(fid_weights),
+        "darkening": darkening.settings if darkening else None,
+        "seed": run.seed if darkening else None,
+        "weights": file_digest(fid_weights) if fid_weights else None,
     }
     label = f"{', '.join(metrics)} of {darkening.name if darkening else source.label} against {real.label}"
-    needs = {"inception": [] if fid_weights else [FID_INCEPTION], "dinov2": [DINOV2_SMALL]}.get(network, [])
-    return scores_stage(run, label, settings, [real, source, darkening.bank if darkening else None], measure, needs)
+    inputs = [real, source, darkening.bank if darkening else None]
+    weights_by_network = {"inception": [] if fid_weights else [FID_INCEPTION], "dinov2": [DINOV2_SMALL]}
+    return scores_stage(run, label, settings, inputs, measure, weights_by_network.get(network, []))
 
 
 def speed(run: Run, darkening: Darkening, clean: Stage[list[Footage]]) -> Stage[Scores]:
-    """Frames a second at 720p on all cores, over several drawn profiles."""
-    full_size, (clips, frames) = replace(darkening, shrink=1.0), run.settings.timed_clips
+    """Return the stage that times a synthesizer: frames a second at 720p on all cores, over several profiles."""
+    full_size = replace(darkening, shrink=1.0)
+    clip_count, frame_count = run.settings.timed_clips
 
     def measure() -> Scores:
-        clip = np.stack([resize(frame, _TIMED_SIZE) for frame in islice(cycle(clean.value[0].read([0])), frames)])
+        frame = resize(clean.value[0].read([0])[0], _TIMED_SIZE)
+        clip = np.stack([frame for _ in range(frame_count)])
         full_size.apply(clip, rng_for("warm-up"))
-        seconds = []
-        for index in range(clips):
+        seconds_per_frame = []
+        for index in range(clip_count):
             start = time.perf_counter()
             full_size.apply(clip, rng_for(run.seed, "speed", index))
-            seconds.append((time.perf_counter() - start) / frames)
-        mean = mean_of(seconds)
+            seconds_per_frame.append((time.perf_counter() - start) / frame_count)
+        mean = mean_of(seconds_per_frame)
         return {"frames_per_s": Estimate(1 / mean.value, 1 / mean.left_out, (0.0, np.inf))}
 
     settings = {
-        "speed": [clips, frames],
+        "speed": [clip_count, frame_count],
         "darkening": full_size.settings,
         "seed": run.seed,
         "hardware": environment().hardware,

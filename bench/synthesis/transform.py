@@ -42,7 +42,7 @@ class Darken(torch.nn.Module):
         super().__init__()
         self.synth = synth
         self.batch = batch
-        self._chooser = profile_source(synth, profile, like)
+        self._profile_source = profile_source(synth, profile, like)
 
     def forward(self, *inputs: Any) -> Any:
         """Return the sample with its pictures darkened. Several arguments come back as a tuple."""
@@ -59,11 +59,12 @@ class Darken(torch.nn.Module):
 
     def __getstate__(self) -> dict[str, Any]:
         # A plug-in loaded from a file cannot be unpickled in a new process, so the worker loads it by name.
-        return self.__dict__ | {"_chooser": replace(self._chooser, synthesizer=None)}  # type: ignore[arg-type]
+        without_synthesizer = replace(self._profile_source, synthesizer=None)  # type: ignore[arg-type]
+        return self.__dict__ | {"_profile_source": without_synthesizer}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self._chooser = replace(self._chooser, synthesizer=methods.synthesizer(self.synth))
+        self._profile_source = replace(self._profile_source, synthesizer=methods.synthesizer(self.synth))
 
     def _darken_picture(self, picture: Any) -> Any:
         if isinstance(picture, Image.Image):
@@ -84,7 +85,7 @@ class Darken(torch.nn.Module):
         """Darken with one profile for each array of the last `clip_dimensions` dimensions."""
         if pixels.ndim > clip_dimensions and len(pixels):
             return np.stack([self._darken_array(part, clip_dimensions) for part in pixels])
-        return self._chooser.darken(pixels, int(torch.randint(1 << 62, ())))
+        return self._profile_source.darken(pixels, int(torch.randint(1 << 62, ())))
 
 
 def _to_levels(tensor: torch.Tensor) -> torch.Tensor:
@@ -96,7 +97,8 @@ def _to_levels(tensor: torch.Tensor) -> torch.Tensor:
     if not tensor.is_floating_point():
         raise InputError(f"A picture's tensor must hold uint8 or floats, not {tensor.dtype}.")
     slack = max(0.5 / 255, torch.finfo(tensor.dtype).eps)  # resizing and blending overshoot by a rounding error
-    least, most = float(tensor.min()), float(tensor.max())
+    least = float(tensor.min())
+    most = float(tensor.max())
     if not -slack <= least <= most <= 1 + slack:
         raise InputError(
             f"A tensor of floats must lie in [0, 1], but this runs from {least:.4g} to {most:.4g}. "
@@ -113,21 +115,20 @@ def _find_pictures(sample: Any, leaves: Leaves) -> list[int]:
     if marked:
         return marked
     candidates = [index for index, (_, value) in enumerate(leaves) if _could_be_picture(value)]
-    unlabelled = [index for index in candidates if not _LABEL_KEY.search(_last_key(leaves[index][0]))]
-    named = [index for index in unlabelled if _PICTURE_KEY.search(_last_key(leaves[index][0]))]
+    non_labels = [index for index in candidates if not _LABEL_KEY.search(_last_key(leaves[index][0]))]
+    named = [index for index in non_labels if _PICTURE_KEY.search(_last_key(leaves[index][0]))]
     if named:
         return named
-    if not unlabelled:
+    if not non_labels:
         raise InputError(
             "The sample holds no picture: a PIL image, a uint8 array (..., H, W, 3) or a tensor (..., 3, H, W). "
             "Wrap yours in tv_tensors.Image or tv_tensors.Video."
         )
-    path, first = leaves[unlabelled[0]]
+    path, first = leaves[non_labels[0]]
     if not _is_in_list_of_pictures(sample, path):
-        return unlabelled[:1]
-    return [
-        index for index in unlabelled if leaves[index][0][:-1] == path[:-1] and _kind(leaves[index][1]) == _kind(first)
-    ]
+        return non_labels[:1]
+    siblings = [index for index in non_labels if leaves[index][0][:-1] == path[:-1]]
+    return [index for index in siblings if _picture_type(leaves[index][1]) == _picture_type(first)]
 
 
 def _could_be_picture(value: Any) -> bool:
@@ -148,7 +149,7 @@ def _is_in_list_of_pictures(sample: Any, path: KeyPath) -> bool:
     return len(path) > 1 or isinstance(key_get(sample, path[:-1]), list)
 
 
-def _kind(value: Any) -> object:
+def _picture_type(value: Any) -> object:
     """Return what the pictures of one list have in common, and a mask beside them has not."""
     if isinstance(value, Image.Image):
         return value.mode in ("1", "P", "L", "I", "I;16")

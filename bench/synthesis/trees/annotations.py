@@ -63,18 +63,23 @@ def _json_mentions(file: Path, text: str) -> Iterator[Mention]:
     if "imagePath" in document:
         yield Mention(None, _size(document.get("imageHeight"), document.get("imageWidth")), is_upright=True)
     for image in _entries(document, "images"):
-        if isinstance(name := image.get("file_name") or image.get("path"), str):
+        name = image.get("file_name") or image.get("path")
+        if isinstance(name, str):
             yield Mention(name, _size(image.get("height"), image.get("width")), is_frame="video_id" in image)
     for video in _entries(document, "videos"):
         names = video.get("file_names")
-        for name in names if isinstance(names, list) else ():
-            yield Mention(str(name), _size(video.get("height"), video.get("width")), is_frame=True)
+        if isinstance(names, list):
+            size = _size(video.get("height"), video.get("width"))
+            for name in names:
+                yield Mention(str(name), size, is_frame=True)
 
 
 def _xml_mentions(text: str) -> Iterator[Mention]:
     if re.search(r"<annotation[\s>]", text):
-        sides = [re.search(rf"<{side}>([^<]*)<", text) for side in ("height", "width")]
-        yield Mention(None, _size(*(side and side[1] for side in sides)), is_frame="<trackid>" in text)
+        height = re.search(r"<height>([^<]*)<", text)
+        width = re.search(r"<width>([^<]*)<", text)
+        size = _size(height[1], width[1]) if height and width else None
+        yield Mention(None, size, is_frame="<trackid>" in text)
         return
     for tag in re.findall(r"<image\s[^>]*>", text):
         attributes = dict(re.findall(r'(\w+)="([^"]*)"', tag))

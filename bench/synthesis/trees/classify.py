@@ -89,39 +89,28 @@ def classify(root: Path, user_patterns: Patterns) -> Tree:
     """Class every file under `root`, or raise InputError with those that cannot be classed."""
     tree = Tree(root)
     files = _list_files(tree)
-    verdicts: dict[Path, Kind | Doubt] = {}
-    chosen = _apply_patterns(root, files, user_patterns)
-    for file in files:
-        if chosen.get(file) is Kind.LEFT_OUT or file.name.lower() in _THUMBNAIL_STORES:
-            verdicts[file] = Kind.LEFT_OUT
-        elif not (root / file).is_file():
-            verdicts[file] = Doubt("it is a broken link or no ordinary file", "Mend it, or pass --skip {}.")
-        else:
-            tree.formats[file] = format_of(root / file)
-
-    image_stems = {file.with_suffix("") for file, found in tree.formats.items() if found is Format.IMAGE}
-    for file, found in tree.formats.items():
-        if chosen.get(file) is Kind.LABEL:
-            tree.named_labels.add(file)
-            verdicts[file] = Kind.MASK if found in _WITH_PIXELS else Kind.LABEL
-        elif file.suffix == ".cache" or (found is Format.PIXEL_ARRAY and file.with_suffix("") in image_stems):
-            verdicts[file] = Kind.LEFT_OUT  # YOLO's caches of the bright set's paths and pixels
-        elif found not in _WITH_PIXELS:
-            verdicts[file] = _verdict_from_format(file, found)
+    user_kinds = _apply_patterns(root, files, user_patterns)
+    verdicts = _verdicts_without_pixels(tree, files, user_kinds)
 
     undecided = [file for file in tree.formats if file not in verdicts]
     tree.headers = {file: read_header(root / file) for file in undecided if tree.formats[file] is Format.IMAGE}
-    texts = [file for file, found in tree.formats.items() if found is Format.TEXT]
+    texts = [file for file, file_format in tree.formats.items() if file_format is Format.TEXT]
     mentions = [(file, mention) for file in texts for mention in mentions_in(root / file)]
     listed = _listed_pictures(undecided, mentions)
     is_plain_series = len(set(map(series_of, undecided))) == 1 and undecided[0].parent == Path()
     for file in undecided:
-        if file in chosen or is_plain_series:
+        if file in user_kinds or is_plain_series:
             verdicts[file] = Kind.PICTURE
     verdicts |= _verdicts_from_pixels(tree, undecided, verdicts, listed)
 
-    _refuse_doubts(root, {file: verdict for file in files if isinstance(verdict := verdicts[file], Doubt)})
-    tree.kinds = {file: verdict for file in files if isinstance(verdict := verdicts[file], Kind)}
+    doubts = {}
+    for file in files:
+        verdict = verdicts[file]
+        if isinstance(verdict, Doubt):
+            doubts[file] = verdict
+        else:
+            tree.kinds[file] = verdict
+    _refuse_doubts(root, doubts)
     for file in tree.files(Kind.PICTURE):
         is_stack = file in tree.headers and tree.headers[file].has_many_frames
         if is_stack and file.suffix.lower() not in images.SUFFIXES:
@@ -157,7 +146,7 @@ def _matches(file: Path, pattern: str) -> bool:
 
 def _apply_patterns(root: Path, files: Sequence[Path], user_patterns: Patterns) -> dict[Path, Kind]:
     """Return the kinds that the user has chosen. --skip wins over --labels, and that over --pictures."""
-    chosen: dict[Path, Kind] = {}
+    user_kinds: dict[Path, Kind] = {}
     for option, kind, patterns in (
         ("--pictures", Kind.PICTURE, user_patterns.pictures),
         ("--labels", Kind.LABEL, user_patterns.labels),
@@ -168,18 +157,43 @@ def _apply_patterns(root: Path, files: Sequence[Path], user_patterns: Patterns) 
             matched = [file for file in files if _matches(file, relative_pattern)]
             if not matched:
                 raise InputError(f"{option} {pattern!r} matches no file. Give a name, or a path relative to {root}.")
-            chosen |= dict.fromkeys(matched, kind)
-    return chosen
+            user_kinds |= dict.fromkeys(matched, kind)
+    return user_kinds
 
 
-def _verdict_from_format(file: Path, found: Format) -> Kind | Doubt:
+def _verdicts_without_pixels(
+    tree: Tree, files: Sequence[Path], user_kinds: dict[Path, Kind]
+) -> dict[Path, Kind | Doubt]:
+    """Note each file's format in the tree, and class the files that their format or the user's choice settles."""
+    verdicts: dict[Path, Kind | Doubt] = {}
+    for file in files:
+        if user_kinds.get(file) is Kind.LEFT_OUT or file.name.lower() in _THUMBNAIL_STORES:
+            verdicts[file] = Kind.LEFT_OUT
+        elif not (tree.root / file).is_file():
+            verdicts[file] = Doubt("it is a broken link or no ordinary file", "Mend it, or pass --skip {}.")
+        else:
+            tree.formats[file] = format_of(tree.root / file)
+
+    image_stems = {file.with_suffix("") for file, file_format in tree.formats.items() if file_format is Format.IMAGE}
+    for file, file_format in tree.formats.items():
+        if user_kinds.get(file) is Kind.LABEL:
+            tree.named_labels.add(file)
+            verdicts[file] = Kind.MASK if file_format in _WITH_PIXELS else Kind.LABEL
+        elif file.suffix == ".cache" or (file_format is Format.PIXEL_ARRAY and file.with_suffix("") in image_stems):
+            verdicts[file] = Kind.LEFT_OUT  # YOLO's caches of the bright set's paths and pixels
+        elif file_format not in _WITH_PIXELS:
+            verdicts[file] = _verdict_from_format(file, file_format)
+    return verdicts
+
+
+def _verdict_from_format(file: Path, file_format: Format) -> Kind | Doubt:
     """Class a file whose pixels, if it has any, cannot be read."""
     hint = hint_of(file)
-    if found not in _UNREADABLE:
+    if file_format not in _UNREADABLE:
         return Kind.LABEL if hint in _LABEL_HINTS else Kind.OTHER
     if hint is Hint.MEASUREMENT and file.suffix.lower() in (".exr", ".pfm", ".npy", ".npz", ".h5", ".hdf5", ".raw"):
         return Kind.MASK
-    return _UNREADABLE[found]
+    return _UNREADABLE[file_format]
 
 
 def _listed_pictures(candidates: Sequence[Path], mentions: Sequence[tuple[Path, Mention]]) -> set[Path]:

@@ -25,5 +25,6 @@ def copy_labels_and_others(tree: Tree, targets: dict[Path, Path], draft: Path, o
             text = with_dark_folders(text, file, tree.root, output)
         text = relinker.relinked(file, text)
         (draft / targets[file]).write_bytes(text.encode(encoding, "surrogateescape"))
-        edited += text != original
+        if text != original:
+            edited += 1
     return edited

@@ -53,7 +53,8 @@ def hint_of(path: Path) -> Hint:
     if from_name in (Hint.LABEL, Hint.MEASUREMENT):
         return from_name
     # Masks are often named after their pictures, as in `masks/img_1.png`, so the folders come first.
-    return next((hint for hint in map(_hint_of_name, reversed(path.parts[:-1])) if hint is not Hint.NONE), Hint.NONE)
+    folder_hints = (_hint_of_name(folder) for folder in reversed(path.parts[:-1]))
+    return next((hint for hint in folder_hints if hint is not Hint.NONE), Hint.NONE)
 
 
 def series_of(path: Path) -> tuple[Path, str]:

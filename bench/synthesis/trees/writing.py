@@ -16,21 +16,23 @@ from darkbench_adapters.protocols import Frame, Synthesizer
 Darkener = Callable[[int, Frame], Frame]  # from a frame's number and its pixels
 
 
-def _darkener(synthesizer: Synthesizer, clip: Footage, used: ClipProfile) -> Darkener:
+def _darkener(synthesizer: Synthesizer, clip: Footage, clip_profile: ClipProfile) -> Darkener:
+    """Return a function that darkens the clip's frames one at a time, in any order."""
     if synthesizer.whole_clips:
-        dark_clip = synthesizer.darken(clip.whole(), used.profile, used.seed)
+        dark_clip = synthesizer.darken(clip.read_all(), clip_profile.profile, clip_profile.seed)
         return lambda index, _: dark_clip[index]
-    return lambda index, frame: synthesizer.darken(frame[None], used.profile, used.seed, index)[0]
+    return lambda index, frame: synthesizer.darken(frame[None], clip_profile.profile, clip_profile.seed, index)[0]
 
 
 def write_clip(
-    synthesizer: Synthesizer, clip: Footage, used: ClipProfile, target: Path, *, as_file: bool, crf: int | None
+    synthesizer: Synthesizer, clip: Footage, clip_profile: ClipProfile, target: Path, *, as_file: bool, crf: int | None
 ) -> None:
     """Darken one clip into a file or a folder of frames."""
-    clip.write(_darkener(synthesizer, clip, used), target, as_file=as_file, crf=crf)
+    clip.write(_darkener(synthesizer, clip, clip_profile), target, as_file=as_file, crf=crf)
 
 
 def _write_picture(clip: Footage, index: int, darken: Darkener, target: Path) -> None:
+    """Darken the image file at `index` of the clip into `target`, keeping its alpha channel."""
     dark = darken(index, next(clip.chosen([index])))
     alpha = images.read_alpha(clip.files[index], upright=clip.upright)
     if alpha is not None:
@@ -48,7 +50,7 @@ def _write_picture(clip: Footage, index: int, darken: Darkener, target: Path) ->
 def write_tree(
     synthesizer: Synthesizer,
     clips: Sequence[Footage],
-    used: Mapping[str, ClipProfile],
+    clip_profiles: Mapping[str, ClipProfile],
     targets: Mapping[Path, Path],
     crf: int | None,
 ) -> None:
@@ -57,7 +59,7 @@ def write_tree(
 
     def jobs() -> Iterator[tuple[Footage, int, Darkener, Path]]:
         for clip in picture_clips:
-            darken = _darkener(synthesizer, clip, used[clip.name])
+            darken = _darkener(synthesizer, clip, clip_profiles[clip.name])
             for index, file in enumerate(clip.files):
                 yield clip, index, darken, targets[file]
 
@@ -66,4 +68,4 @@ def write_tree(
         pass
     for clip in clips:
         if clip.is_video:
-            write_clip(synthesizer, clip, used[clip.name], targets[clip.files[0]], as_file=True, crf=crf)
+            write_clip(synthesizer, clip, clip_profiles[clip.name], targets[clip.files[0]], as_file=True, crf=crf)

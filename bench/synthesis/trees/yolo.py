@@ -36,30 +36,31 @@ def with_dark_folders(text: str, file: Path, root: Path, output: Path) -> str:
         return text
 
     root = root.resolve()
-    home = root / file.parent
-    base = home
-    dark_places: dict[yaml.ScalarNode, Path] = {}
+    yaml_folder = root / file.parent
+    base = yaml_folder
+    dark_paths: dict[yaml.ScalarNode, Path] = {}
     for node in _scalars(settings.get("path")):
         # A relative `path` may start from a folder in the trainer's settings, and then still means this set.
-        guesses = [(start / Path(node.value).expanduser()).resolve() for start in (home, root.parent)] + [home, root]
-        holding = [guess for guess in guesses if any((guess / split.value).exists() for split in splits)]
-        holding.sort(key=lambda guess: not guess.is_relative_to(root))
-        base = holding[0] if holding else home
-        if not (_stays_inside(file.parent, node.value) and base == (home / node.value).resolve()):
-            dark_places[node] = base.relative_to(root) if base.is_relative_to(root) else Path()
+        stated = Path(node.value).expanduser()
+        guesses = [(yaml_folder / stated).resolve(), (root.parent / stated).resolve(), yaml_folder, root]
+        folders_with_splits = [guess for guess in guesses if any((guess / split.value).exists() for split in splits)]
+        folders_with_splits.sort(key=lambda guess: not guess.is_relative_to(root))
+        base = folders_with_splits[0] if folders_with_splits else yaml_folder
+        if not (_stays_inside(file.parent, node.value) and base == (yaml_folder / node.value).resolve()):
+            dark_paths[node] = base.relative_to(root) if base.is_relative_to(root) else Path()
     for node in splits:
         if base.is_relative_to(root) and _stays_inside(base.relative_to(root), node.value):
             continue
-        place = (base / node.value).resolve()
-        if place.is_relative_to(root):
-            dark_places[node] = place.relative_to(root)
-        elif place.exists():
+        split_path = (base / node.value).resolve()
+        if split_path.is_relative_to(root):
+            dark_paths[node] = split_path.relative_to(root)
+        elif split_path.exists():
             raise InputError(
                 f"{root / file}: its split {node.value} lies outside the input and would stay bright. "
                 f"Darken a folder that holds it, or pass --skip {str(file)!r}."
             )
 
-    for node in sorted(dark_places, key=lambda node: -node.start_mark.index):
-        quoted = json.dumps(str(output.resolve() / dark_places[node]), ensure_ascii=False)
+    for node in sorted(dark_paths, key=lambda node: -node.start_mark.index):
+        quoted = json.dumps(str(output.resolve() / dark_paths[node]), ensure_ascii=False)
         text = text[: node.start_mark.index] + quoted + text[node.end_mark.index :]
     return text

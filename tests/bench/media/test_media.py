@@ -97,7 +97,7 @@ def test_video_formats_are_found_and_read(suffix, codec):
     encode(f"a.{suffix}", codec)
     Path("script.ts").write_text("Graph.draw();\n")
     assert images.images_in(Path(), video.SUFFIXES) == [Path(f"a.{suffix}")]
-    assert difference(one_file(f"a.{suffix}").whole(), decode(f"a.{suffix}")) < 2
+    assert difference(one_file(f"a.{suffix}").read_all(), decode(f"a.{suffix}")) < 2
     assert one_file(f"a.{suffix}").length == 20
 
 
@@ -108,12 +108,12 @@ def test_an_image_of_several_frames_is_a_clip(suffix):
     clip = one_file(f"a.{suffix}")
     assert clip.is_video and clip.length == images.frame_count(clip.files[0]) == 5
     assert clip.timing.rate == (25 if suffix == "tif" else 10)
-    assert difference(clip.whole(), CLIP[:15:3]) < 4
-    assert (np.stack(clip.read([3, 1])) == clip.whole()[[3, 1]]).all()
+    assert difference(clip.read_all(), CLIP[:15:3]) < 4
+    assert (np.stack(clip.read([3, 1])) == clip.read_all()[[3, 1]]).all()
     with pytest.raises(InputError, match=f"a.{suffix}: it holds 5 frames"):
         images.read_image(clip.files[0])
     clip.write(halve, Path("out.tiff"), as_file=True)
-    assert (tifffile.imread("out.tiff")[..., :3] == clip.whole() // 2).all()
+    assert (tifffile.imread("out.tiff")[..., :3] == clip.read_all() // 2).all()
 
 
 def test_previews_are_not_frames():
@@ -137,7 +137,7 @@ def test_a_cut_off_stack_is_named(suffix):
     first.save(path, save_all=True, append_images=rest)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 7 // 10])
     with pytest.raises(InputError, match=f"a.{suffix}: not a readable image"):
-        one_file(path.name).whole()
+        one_file(path.name).read_all()
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
@@ -151,7 +151,7 @@ def test_exif_orientation_is_applied_or_ignored(suffix, orientation):
         shown = np.array(ImageOps.exif_transpose(Image.open(file)))
     assert (images.stored_size(path), images.exif_orientation(path)) == ((48, 64), orientation)
     assert difference(images.read_image(path), shown[..., :3]) < 1
-    assert difference(one_file(path.name, upright=False).whole()[0], CLIP[0]) < 3
+    assert difference(one_file(path.name, upright=False).read_all()[0], CLIP[0]) < 3
     if suffix != "jpg":
         assert (images.read_alpha(path) == shown[..., 3]).all()
 
@@ -181,12 +181,12 @@ def test_few_bits_in_a_16_bit_file(bits, name):
     values = np.rint(frames / 255 * white).astype(np.uint16)
     cv2.imwritemulti(name, list(values[..., ::-1])) if name == "stack.tif" else cv2.imwrite(name, values[0, ..., ::-1])
     assert (np.stack(list(one_file(name).deep_frames())) == values).all()
-    assert (one_file(name, white_level=white).whole() == frames).all()
-    assert (one_file(name).whole() == np.rint(values / 257)).all()  # real dark footage is read as it is
+    assert (one_file(name, white_level=white).read_all() == frames).all()
+    assert (one_file(name).read_all() == np.rint(values / 257)).all()  # real dark footage is read as it is
     with pytest.raises(InputError, match=f"{name}: .* as {bits}-bit values would.*--white-level"):
         one_file(name).check_bright()
     with pytest.raises(InputError, match="above the white level of 300"):
-        one_file(name, white_level=300).whole()
+        one_file(name, white_level=300).read_all()
 
 
 def test_a_full_or_stated_range_needs_no_white_level():
@@ -219,7 +219,7 @@ def test_a_stream_copy_starts_at_its_first_key_frame(name, codec, options):
             packet.stream = stream
             cut.mux(packet)
     assert one_file(name).length == 10
-    assert (one_file(name).whole() == one_file(f"whole-{name}").whole()[10:]).all()
+    assert (one_file(name).read_all() == one_file(f"whole-{name}").read_all()[10:]).all()
 
 
 @pytest.mark.parametrize("target", ["out.mp4", "out.mov", "out.mkv", "out.avi"])
@@ -237,7 +237,7 @@ def test_sound_is_kept_in_step(source, codec, sound, delay, target):
     encode(source, codec, sound=sound, sound_delay=delay)
     one_file(source).write(halve, Path(target), as_file=True)
     assert tone_onset(target) == pytest.approx(tone_onset(source), abs=0.025)
-    assert (decode(target) == one_file(source).whole() // 2).all()
+    assert (decode(target) == one_file(source).read_all() // 2).all()
 
 
 def test_a_video_for_viewing_has_the_same_sound_packets():
@@ -257,7 +257,7 @@ def test_a_video_keeps_its_alpha(source, codec, pixel_format, target):
     one_file(source).write(halve, Path(target), as_file=True)
     written = decode(target, "rgba")
     assert np.abs(written[..., 3].astype(int) - ALPHA).max() <= 1  # making the YUVA input rounds
-    assert (written[..., :3] == one_file(source).whole() // 2).all()
+    assert (written[..., :3] == one_file(source).read_all() // 2).all()
 
 
 def test_lossless_video_is_pointed_out_once_a_command(cli):
