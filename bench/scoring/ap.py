@@ -1,4 +1,8 @@
-"""The one AP engine. Boxes and mask tracks differ only in the overlaps that they bring to it."""
+"""Average precision and recall, as COCO and YouTube-VIS define them.
+
+Boxes and mask tracks differ only in how their IoUs are found. Throughout, a unit is a video or an image, a label is a
+class's index, and a truth is one ground-truth object.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,27 +13,29 @@ from bench.runtime.threads import in_parallel
 from bench.scoring.estimates import Floats, Scores, groups_of
 from bench.scoring.jit import kernel
 from bench.scoring.precision import (
-    FALSE,
+    FALSE_POSITIVE,
     IGNORED,
-    TRUE,
+    TRUE_POSITIVE,
     Flags,
     Ints,
     Outcomes,
-    Tally,
+    Precision,
+    accumulate,
     class_mean,
     counts_without_each_group,
-    estimate,
-    tally,
+    mean_over_classes,
 )
 from darkbench_adapters.errors import InputError
 
-THRESHOLDS = np.linspace(0.5, 0.95, 10)  # made as the official scorers make them, to agree to the last bit
+THRESHOLDS = np.linspace(0.5, 0.95, 10)  # of IoU; made as the official scorers make them, to agree to the last bit
 MAX_PAIRS = 50_000_000  # that overlap; each takes 16 bytes
 MAX_COMPARISONS = 5_000_000_000  # within images or videos; COCO's validation set makes 4 million
+_MAX_AREA = 1e10
+_ALL_SIZES = ""  # the size bands are named by what they add to a metric's name, as in APs
 
 
-class Truths(NamedTuple):
-    """Sorted by unit. A unit is a video or an image."""
+class GroundTruth(NamedTuple):
+    """The ground-truth objects, sorted by unit. Each array has one entry an object."""
 
     unit: Ints
     label: Ints
@@ -38,8 +44,8 @@ class Truths(NamedTuple):
     slices: Mapping[str, Flags]  # the members of each
 
 
-class Guesses(NamedTuple):
-    """Sorted by unit, and within it in the order of the file."""
+class Predictions(NamedTuple):
+    """The predicted objects, sorted by unit, and within it in the order of the file."""
 
     unit: Ints
     label: Ints
@@ -48,33 +54,37 @@ class Guesses(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """The pairs of guess and truth that overlap: guess by guess, and for each in the order of the truths."""
+    """The pairs of prediction and truth that overlap, sorted by prediction and then by truth."""
 
-    offset: Ints  # of each guess's pairs; one more than there are guesses
+    offset: Ints  # prediction i has the pairs from offset[i] up to offset[i + 1]
     truth: Ints
     overlap: Floats  # IoU
 
 
 class Problem(NamedTuple):
+    """All that AP is computed from: the ground truth, the predictions and their IoUs."""
+
     units: int
     classes: list[str]
-    truths: Truths
-    guesses: Guesses
+    ground_truth: GroundTruth
+    predictions: Predictions
     pairs: Pairs
-    size_limits: tuple[float, float]  # between small, medium and large
+    size_limits: tuple[float, float]  # the areas between small, medium and large
     notes: Sequence[str] = ()  # what reading the files left out or found odd
 
 
 def starts_of(unit: Ints, units: int) -> Ints:
+    """Return where each unit's entries start in a sorted array of units, and where the last unit's end."""
     return np.searchsorted(unit, np.arange(units + 1))
 
 
-def truth_ranges(truth_unit: Ints, guess_unit: Ints, units: int) -> tuple[Ints, Ints]:
-    """Return where the truths of each guess's unit start and stop. Refuse files that would take too long."""
+def truth_ranges(truth_unit: Ints, prediction_unit: Ints, units: int) -> tuple[Ints, Ints]:
+    """Return where the truths of each prediction's unit start and stop. Refuse files that would take too long."""
     starts = starts_of(truth_unit, units)
-    first = starts[guess_unit]
-    stop = starts[guess_unit + 1]
-    if (count := int((stop - first).sum())) > MAX_COMPARISONS:
+    first = starts[prediction_unit]
+    stop = starts[prediction_unit + 1]
+    count = int((stop - first).sum())
+    if count > MAX_COMPARISONS:
         raise InputError(
             f"The files make {count:,} pairs of prediction and object; the limit is {MAX_COMPARISONS:,}. "
             "Take the lowest-scored predictions out of the results."
@@ -92,137 +102,186 @@ def check_pair_count(count: int) -> None:
 
 
 class Ranking(NamedTuple):
-    """The guesses that count: by class, then best first."""
+    """The predictions that count, sorted by class and then by falling score."""
 
-    order: Ints  # their places in the problem
+    order: Ints  # their indices in the problem's predictions
     label: Ints
-    group: Ints  # of their units, for the intervals
-    place: Ints  # among those of their unit and class
-    hopeful: Ints  # the positions here of those that could match something
+    group: Ints  # the jackknife group of their units
+    rank_in_unit: Ints  # among the predictions of their unit and class, from 0
+    candidates: Ints  # the positions, in this ranking, of those with an IoU high enough to match something
     cap: int
 
 
 def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
-    """Keep the `keep` best guesses of each unit, and of those the `cap` best of each class."""
-    guesses = problem.guesses
-    order = np.argsort(-guesses.score, kind="stable")
+    """Return the ranking of the `keep` best predictions of each unit, and of those the `cap` best of each class."""
+    predictions = problem.predictions
+    order = np.argsort(-predictions.score, kind="stable")
     if keep is not None:
-        order = order[_places(guesses.unit[order], np.zeros_like(order)) < keep]
-    order = order[np.argsort(guesses.label.astype(np.min_scalar_type(len(problem.classes)))[order], kind="stable")]
-    unit, label = guesses.unit[order], guesses.label[order]
-    place = _places(unit, label)
-    order, unit, label, place = (values[place < cap] for values in (order, unit, label, place))
-    offset, hopeful = problem.pairs.offset, np.zeros(len(guesses.unit), bool)
-    hopeful[np.searchsorted(offset, np.flatnonzero(problem.pairs.overlap >= THRESHOLDS[0]), side="right") - 1] = True
-    return Ranking(order, label, groups_of(problem.units)[unit], place, np.flatnonzero(hopeful[order]), cap)
+        order = order[_ranks_in_unit(predictions.unit[order], np.zeros_like(order)) < keep]
+    narrow_labels = predictions.label.astype(np.min_scalar_type(len(problem.classes)))  # these sort faster
+    order = order[np.argsort(narrow_labels[order], kind="stable")]
+    unit = predictions.unit[order]
+    label = predictions.label[order]
+    rank_in_unit = _ranks_in_unit(unit, label)
+    within_cap = rank_in_unit < cap
+    order = order[within_cap]
+
+    close_pairs = np.flatnonzero(problem.pairs.overlap >= THRESHOLDS[0])
+    is_candidate = np.zeros(len(predictions.unit), bool)
+    is_candidate[np.searchsorted(problem.pairs.offset, close_pairs, side="right") - 1] = True
+    return Ranking(
+        order=order,
+        label=label[within_cap],
+        group=groups_of(problem.units)[unit[within_cap]],
+        rank_in_unit=rank_in_unit[within_cap],
+        candidates=np.flatnonzero(is_candidate[order]),
+        cap=cap,
+    )
 
 
 @kernel
-def _places(unit: Ints, label: Ints) -> Ints:
-    """How many earlier entries have the same unit and label. Entries of one label must be together."""
-    size = unit.max() + 1 if unit.size else 0
-    counts, counted_label, places = np.zeros(size, np.int64), np.full(size, -1), np.empty_like(unit)
+def _ranks_in_unit(unit: Ints, label: Ints) -> Ints:
+    """Return how many earlier entries have each entry's unit and label. Entries of one label must be together."""
+    units = unit.max() + 1 if unit.size else 0
+    counts = np.zeros(units, np.int64)
+    counted_label = np.full(units, -1)
+    ranks = np.empty_like(unit)
     for i in range(unit.size):
         if counted_label[unit[i]] != label[i]:
-            counts[unit[i]], counted_label[unit[i]] = 0, label[i]
-        places[i] = counts[unit[i]]
+            counts[unit[i]] = 0
+            counted_label[unit[i]] = label[i]
+        ranks[i] = counts[unit[i]]
         counts[unit[i]] += 1
-    return places
+    return ranks
 
 
 def match(
     problem: Problem, ranking: Ranking, ignored: Flags, outside: Flags, thresholds: Floats
 ) -> tuple[Outcomes, Flags]:
-    """The outcome of each ranked guess, and which truths were found, at each threshold.
+    """Match predictions to truths greedily. Return the outcomes, and the matched truths as (thresholds, truths).
 
-    An ignored truth may absorb a guess. A guess that matches nothing is false, or ignored if `outside`.
+    A prediction that matches an `ignored` truth is ignored. One that matches nothing is a false positive, or is
+    ignored if it is flagged as `outside` the size band.
     """
-    truths, hopeful = problem.truths, ranking.hopeful
-    outcomes = np.tile(np.where(outside[ranking.order], np.int8(IGNORED), np.int8(FALSE)), (len(thresholds), 1))
-    offset, pair_truth, overlaps = problem.pairs
-    guess = ranking.order[hopeful]
-    rows = np.column_stack([hopeful, ranking.label[hopeful], offset[guess], offset[guess + 1]])
-    return outcomes, _match(rows, pair_truth, overlaps, truths.label, truths.crowd, ignored, thresholds, outcomes)
+    truths = problem.ground_truth
+    pairs = problem.pairs
+    if_unmatched = np.where(outside[ranking.order], np.int8(IGNORED), np.int8(FALSE_POSITIVE))
+    outcomes = np.tile(if_unmatched, (len(thresholds), 1))
+    positions = ranking.candidates
+    indices = ranking.order[positions]
+    candidates = np.column_stack(
+        [positions, ranking.label[positions], pairs.offset[indices], pairs.offset[indices + 1]]
+    )
+    matched = _match(candidates, pairs.truth, pairs.overlap, truths.label, truths.crowd, ignored, thresholds, outcomes)
+    return outcomes, matched
 
 
 @kernel
 def _match(
-    guesses: Ints,
+    candidates: Ints,
     pair_truth: Ints,
-    overlaps: Floats,
+    pair_iou: Floats,
     truth_label: Ints,
     crowd: Flags,
     ignored: Flags,
     thresholds: Floats,
     outcomes: Outcomes,
 ) -> Flags:
-    taken = np.zeros((thresholds.size, truth_label.size), np.bool_)
-    for position, label, start, end in guesses:
+    """Write the outcomes of the candidates that match, and return which truths were matched at each threshold."""
+    matched = np.zeros((thresholds.size, truth_label.size), np.bool_)
+    for position, label, first_pair, stop_pair in candidates:
         for level, threshold in enumerate(thresholds):
-            best, best_overlap, reached = -1, threshold, False
-            for pair in range(start, end):
-                truth, overlap = pair_truth[pair], overlaps[pair]
-                if overlap < threshold or truth_label[truth] != label:
+            best = -1
+            best_iou = threshold
+            reaches_threshold = False
+            for pair in range(first_pair, stop_pair):
+                truth = pair_truth[pair]
+                iou = pair_iou[pair]
+                if iou < threshold or truth_label[truth] != label:
                     continue
-                reached = True
-                if taken[level, truth] and not crowd[truth]:
+                reaches_threshold = True
+                if matched[level, truth] and not crowd[truth]:
                     continue
                 # A counted truth beats any ignored one. Among equals the later wins, as in the official code.
-                if (
-                    best < 0
-                    or ignored[best] > ignored[truth]
-                    or (ignored[best] == ignored[truth] and overlap >= best_overlap)
-                ):
-                    best, best_overlap = truth, overlap
-            if not reached:
+                if best < 0 or ignored[best] > ignored[truth] or (ignored[best] == ignored[truth] and iou >= best_iou):
+                    best = truth
+                    best_iou = iou
+            if not reaches_threshold:
                 break
             if best >= 0:
-                taken[level, best] = True
-                outcomes[level, position] = IGNORED if ignored[best] else TRUE
-    return taken
+                matched[level, best] = True
+                outcomes[level, position] = IGNORED if ignored[best] else TRUE_POSITIVE
+    return matched
 
 
 class Evaluation(NamedTuple):
+    """The AP and AR figures of one set of predictions."""
+
     scores: Scores
     per_class: dict[str, Scores]
     curves: dict[str, Floats]  # precision in percent at each of RECALLS
 
 
 def truth_counts(problem: Problem, counted: Flags) -> Ints:
-    truths = problem.truths
+    """Return the number of `counted` truths of each class, laid out as by `counts_without_each_group`."""
+    truths = problem.ground_truth
     return counts_without_each_group(truths.unit[counted], truths.label[counted], problem.units, len(problem.classes))
 
 
+def _evaluate_size_band(
+    problem: Problem, ranking: Ranking, members: Flags | None, band: str
+) -> tuple[Precision, Scores]:
+    """Return the precision and the AR scores of the objects in one size band."""
+    truths = problem.ground_truth
+    predictions = problem.predictions
+    small, medium = problem.size_limits
+    areas = {_ALL_SIZES: (0.0, _MAX_AREA), "s": (0.0, small), "m": (small, medium), "l": (medium, _MAX_AREA)}
+    min_area, max_area = areas[band]
+    ignored = truths.crowd | (truths.area < min_area) | (truths.area > max_area)
+    if members is not None:
+        ignored |= ~members
+    outside = (predictions.area < min_area) | (predictions.area > max_area)
+    outcomes, _ = match(problem, ranking, ignored, outside, THRESHOLDS)
+    counts = truth_counts(problem, ~ignored)
+
+    if band == _ALL_SIZES:
+        limits = {f"AR{limit}": limit for limit in (1, 10, 100) if limit < ranking.cap}
+        limits[f"AR{ranking.cap}"] = ranking.cap
+    else:
+        limits = {f"AR{band}": ranking.cap}
+    # A prediction's position is here once for each threshold at which it is a true positive.
+    true_positives = ranking.candidates[np.nonzero(outcomes[:, ranking.candidates] == TRUE_POSITIVE)[1]]
+    recalls = {}
+    for name, limit in limits.items():
+        positions = true_positives[ranking.rank_in_unit[true_positives] < limit]
+        unit = predictions.unit[ranking.order[positions]]
+        found = counts_without_each_group(unit, ranking.label[positions], problem.units, len(problem.classes))
+        with np.errstate(invalid="ignore"):
+            recalls[name] = mean_over_classes(found / len(THRESHOLDS) / counts)
+    return accumulate(outcomes, ranking.group, ranking.label, counts), recalls
+
+
+def _by_metric(by_threshold: Floats) -> dict[str, Floats]:
+    """Return the mean over the IoU thresholds, which are the first axis, and the entries for 0.5 and 0.75."""
+    return {"AP": by_threshold.mean(0), "AP50": by_threshold[0], "AP75": by_threshold[5]}
+
+
 def evaluate(problem: Problem, ranking: Ranking, members: Flags | None = None) -> Evaluation:
-    """The official figures. With `members`, all other truths are ignored, like those outside a size band."""
-    truths, guesses, (small, medium) = problem.truths, problem.guesses, problem.size_limits
-    bands = {"": (0.0, 1e10), "s": (0.0, small), "m": (small, medium), "l": (medium, 1e10)}
-    hopeful, cap = ranking.hopeful, ranking.cap
-    unit, label, place = guesses.unit[ranking.order[hopeful]], ranking.label[hopeful], ranking.place[hopeful]
+    """Return the official figures. With `members`, all other truths are ignored, like those outside a size band."""
+    bands = (_ALL_SIZES, "s", "m", "l")
+    results = in_parallel(lambda band: _evaluate_size_band(problem, ranking, members, band), bands)
+    precisions = {}
+    recalls: Scores = {}
+    for band, (precision, band_recalls) in zip(bands, results, strict=True):
+        precisions[band] = precision
+        recalls |= band_recalls
+    overall = precisions.pop(_ALL_SIZES)
 
-    def within(band: str) -> tuple[Tally, Scores]:
-        least, most = bands[band]
-        ignored = truths.crowd | (truths.area < least) | (truths.area > most)
-        if members is not None:
-            ignored |= ~members
-        outcomes, _ = match(problem, ranking, ignored, (guesses.area < least) | (guesses.area > most), THRESHOLDS)
-        counts, hits, recalls = truth_counts(problem, ~ignored), np.nonzero(outcomes[:, hopeful] == TRUE)[1], {}
-        for limit in [cap] if band else sorted({cap, *(k for k in (1, 10, 100) if k < cap)}):
-            early = hits[place[hits] < limit]
-            found = counts_without_each_group(unit[early], label[early], problem.units, len(problem.classes))
-            with np.errstate(invalid="ignore"):
-                recalls[f"AR{band or limit}"] = estimate(found / len(THRESHOLDS) / counts)
-        return tally(outcomes, ranking.group, ranking.label, counts), recalls
-
-    done = dict(zip(bands, in_parallel(within, bands), strict=True))
-    whole = done[""][0]
-    by_name = {"AP": whole.precision.mean(0), "AP50": whole.precision[0], "AP75": whole.precision[5]}
-    per_class = {
-        name: {metric: estimate(values[index : index + 1]) for metric, values in by_name.items()}
-        for index, name in enumerate(problem.classes)
-    }
-    curves = {"AP": whole.curves.mean(0), "AP50": whole.curves[0], "AP75": whole.curves[5]}
-    scores = {name: estimate(values) for name, values in by_name.items()}
-    scores |= {f"AP{band}": estimate(own.precision.mean(0)) for band, (own, _) in done.items() if band}
-    scores |= {name: recall for _, recalls in done.values() for name, recall in recalls.items()}
-    return Evaluation(scores, per_class, {name: class_mean(curve) for name, curve in curves.items()})
+    class_aps = _by_metric(overall.average)
+    scores = {metric: mean_over_classes(values) for metric, values in class_aps.items()}
+    scores |= {f"AP{band}": mean_over_classes(precision.average.mean(0)) for band, precision in precisions.items()}
+    per_class = {}
+    for label, name in enumerate(problem.classes):
+        per_class[name] = {metric: mean_over_classes(values[label : label + 1]) for metric, values in class_aps.items()}
+    curves = {metric: class_mean(curve) for metric, curve in _by_metric(overall.curves).items()}
+    return Evaluation(scores | recalls, per_class, curves)

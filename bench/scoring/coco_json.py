@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,23 +22,28 @@ MAX_BYTES = 8 << 30
 Id = int | float | str
 Flag = bool | int | None
 Side = Annotated[int, Meta(ge=1, le=30_000)]
-Task = Literal["vis", "det"]
 
 
 class Rle(Struct, gc=False):
+    """A mask in run-length encoding."""
+
     size: tuple[int, int]  # height, width
     counts: msgspec.Raw  # a list or a compressed string, left as text for the compiled reader
 
 
-Mask = Rle | list[list[float]] | None
+Mask = Rle | list[list[float]] | None  # run lengths, polygons, or absent
 
 
 class Category(Struct):
+    """A class of objects."""
+
     id: Id
     name: str | None = None
 
 
 class Video(Struct):
+    """A video of a YouTube-VIS file."""
+
     id: Id
     height: Side
     width: Side
@@ -47,6 +52,8 @@ class Video(Struct):
 
 
 class Image(Struct, gc=False):
+    """An image of a COCO file."""
+
     id: Id
     file_name: str | None = None
     height: int | None = None
@@ -54,6 +61,8 @@ class Image(Struct, gc=False):
 
 
 class TrueTrack(Struct):
+    """A ground-truth track: one object, with a mask or null for each frame of its video."""
+
     video_id: Id
     category_id: Id
     segmentations: list[Mask]
@@ -63,8 +72,9 @@ class TrueTrack(Struct):
 
 
 class Box(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    """Not a tuple, since the garbage collector would then visit every one."""
+    """A box in pixels, stored as a list of four numbers."""
 
+    # This is not a tuple, since the garbage collector would then visit every one.
     x: float | None
     y: float | None
     width: float | None
@@ -72,6 +82,8 @@ class Box(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
 
 
 class TrueBox(Struct, gc=False):
+    """A ground-truth box."""
+
     image_id: Id
     category_id: Id
     bbox: Box
@@ -103,119 +115,160 @@ class FoundBox(Struct, gc=False, omit_defaults=True):
 
 
 class VideoTruth[Annotation](Struct):
+    """A YouTube-VIS ground-truth file."""
+
     videos: list[Video]
     categories: list[Category]
     annotations: list[Annotation] | None = None
 
 
 class ImageTruth[Annotation](Struct):
+    """A COCO ground-truth file."""
+
     images: list[Image]
     categories: list[Category]
     annotations: list[Annotation] | None = None
 
 
-_KINDS = {
-    ("vis", False): "YouTube-VIS ground truth",
-    ("vis", True): "YouTube-VIS results",
-    ("det", False): "COCO ground truth",
-    ("det", True): "COCO results",
-}
+class FileFormat(NamedTuple):
+    """A format of ground-truth and results files."""
+
+    name: str  # of the `bench score` command that scores it
+    title: str
+    telling_keys: frozenset[str]  # a ground-truth file has one at its top, and a results file in each entry
+    truth_type: Any  # generic in the type of its annotations
+    annotation_type: type[Struct]
+
+    def describe(self, *, results: bool) -> str:
+        """Return what messages call a results file, or a ground-truth file, of this format."""
+        return f"{self.title} results" if results else f"{self.title} ground truth"
 
 
-def read_json(path: Path, shape: Any, task: Task, *, results: bool) -> Any:
+YOUTUBE_VIS = FileFormat("vis", "YouTube-VIS", frozenset({"videos", "video_id"}), VideoTruth, TrueTrack)
+COCO = FileFormat("det", "COCO", frozenset({"images", "image_id"}), ImageTruth, TrueBox)
+FORMATS = {file_format.name: file_format for file_format in (YOUTUBE_VIS, COCO)}
+
+
+def read_json(path: Path, shape: Any, format_name: str, *, results: bool) -> Any:
+    """Return a JSON file decoded as the type `shape`, or raise an InputError that says what is wrong with it.
+
+    `format_name` is a key of FORMATS. It and `results` say which kind of file is expected, for the error's message.
+    """
     content = read_bytes(path, MAX_BYTES)
-    collecting = gc.isenabled()
+    gc_was_enabled = gc.isenabled()
     gc.disable()  # millions of new objects, none of them garbage
     try:
+        return msgspec.json.decode(content, type=shape, strict=False)
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
+        # Python's own reader also takes a byte-order mark, UTF-16 and NaN, which becomes null here.
+        document = _parse_leniently(path, content)
+        _refuse_other_kind(path, document, FORMATS[format_name], results)
         try:
-            return msgspec.json.decode(content, type=shape, strict=False)
-        except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
-            # Python's own reader also takes a byte-order mark, UTF-16 and NaN, which becomes null here.
-            document = _any_json(path, content)
-            _check_kind(path, document, task, results)
             return msgspec.json.decode(msgspec.json.encode(document), type=shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {error}{_owner(document, str(error))}.") from None
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}: {error}{_unit_of_error(document, str(error))}.") from None
     finally:
-        if collecting:
+        if gc_was_enabled:
             gc.enable()
 
 
-def _any_json(path: Path, content: bytes) -> Any:
+def _parse_leniently(path: Path, content: bytes) -> Any:
+    """Return any JSON document, or raise an InputError that tells an empty or cut-off file from an invalid one."""
     try:
         return json.loads(content)
     except json.JSONDecodeError as error:
         text = error.doc.strip()
         if not text:
             raise InputError(f"{path}: the file is empty.") from None
-        if error.msg.startswith("Unterminated") or (
-            text[0] in "[{" and not re.search(r"[]},]", error.doc[error.pos :])
-        ):
+        never_closes = text[0] in "[{" and not re.search(r"[]},]", error.doc[error.pos :])
+        if error.msg.startswith("Unterminated") or never_closes:
             raise InputError(f"{path}: the JSON is cut off, after {len(content):,} bytes.") from None
         raise InputError(f"{path}: not valid JSON ({error}).") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON ({error}).") from None
 
 
-def _check_kind(path: Path, document: Any, task: Task, results: bool) -> None:
-    keys = document[0] if isinstance(document, list) and document else document
-    found_results = isinstance(document, list)
-    marks = {"vis": {"videos", "video_id"}, "det": {"images", "image_id"}}
-    tasks = [name for name, mark in marks.items() if isinstance(keys, dict) and mark & keys.keys()]
-    found_task = task if task in tasks or document == [] else next(iter(tasks), None)
-    if found_task is None or (found_task, found_results) == (task, results):
+def _detect_format(document: Any, expected: FileFormat) -> FileFormat | None:
+    """Return the format that a document's keys show, preferring the expected one, or None if they show none."""
+    if document == []:
+        return expected
+    entry = document[0] if isinstance(document, list) else document
+    if isinstance(entry, dict):
+        for file_format in (expected, *FORMATS.values()):
+            if not file_format.telling_keys.isdisjoint(entry):
+                return file_format
+    return None
+
+
+def _refuse_other_kind(path: Path, document: Any, expected: FileFormat, results: bool) -> None:
+    """Raise an InputError if the document is of the other format, or is results for ground truth or the reverse."""
+    detected = _detect_format(document, expected)
+    holds_results = isinstance(document, list)
+    if detected is None or (detected is expected and holds_results == results):
         return
-    hint = (
-        "Are the two files swapped? Ground truth comes first."
-        if found_task == task
-        else f"Use `bench score {found_task}`."
+    if detected is expected:
+        hint = "Are the two files swapped? Ground truth comes first."
+    else:
+        hint = f"Use `bench score {detected.name}`."
+    raise InputError(
+        f"{path}: it holds {detected.describe(results=holds_results)}, not {expected.describe(results=results)}. {hint}"
     )
-    raise InputError(f"{path}: it holds {_KINDS[found_task, found_results]}, not {_KINDS[task, results]}. {hint}")
 
 
-def _owner(document: Any, message: str) -> str:
-    """The video or image of the entry that a validation message points at."""
-    if not (where := re.search(r"\$(?:\.(\w+))?\[(\d+)\]", message)):
+def _unit_of_error(document: Any, message: str) -> str:
+    """Return, as in " (video 3)", the video or image of the entry that a validation message points at."""
+    location = re.search(r"\$(?:\.(\w+))?\[(\d+)\]", message)  # such as $.annotations[12] or $[12]
+    if not location:
         return ""
-    entry = (document[where[1]] if where[1] else document)[int(where[2])]
+    list_name, index = location.groups()
+    entries = document[list_name] if list_name else document
+    entry = entries[int(index)]
     keys = [key for key in ("video_id", "image_id") if isinstance(entry, dict) and key in entry]
     return "".join(f" ({key.removesuffix('_id')} {entry[key]})" for key in keys)
 
 
-def read_truth(path: Path, task: Task, slice_by: Sequence[str]) -> tuple[Any, dict[str, NDArray[np.bool_]]]:
-    """Ground truth that has annotations, and the members of each slice. NOD's `isextreme` is sliced unasked."""
-    asked = [slice_by] if isinstance(slice_by, str) else slice_by
-    fields = list(dict.fromkeys([*asked, "isextreme"]))
-    shapes: Any = {"vis": (VideoTruth, TrueTrack), "det": (ImageTruth, TrueBox)}[task]
-    truth = read_json(path, shapes[0][_with_flags(shapes[1], fields)], task, results=False)
-    return truth, _slices(path, require_annotations(path, truth.annotations), fields, asked)
+def read_truth(
+    path: Path, file_format: FileFormat, slice_by: Sequence[str]
+) -> tuple[Any, dict[str, NDArray[np.bool_]]]:
+    """Return a ground-truth file that has annotations, and the members of each slice.
+
+    NOD's `isextreme` is always sliced by, where the file has it.
+    """
+    requested = [slice_by] if isinstance(slice_by, str) else slice_by
+    fields = list(dict.fromkeys([*requested, "isextreme"]))
+    shape = file_format.truth_type[_with_flags(file_format.annotation_type, fields)]
+    truth = read_json(path, shape, file_format.name, results=False)
+    return truth, _slices(path, require_annotations(path, truth.annotations), fields, requested)
 
 
 def _with_flags(annotation: type[Struct], fields: Sequence[str]) -> type[Struct]:
-    """The annotation type, also reading these true/false fields, as flag0, flag1 and so on."""
-    own = [field for field in fields if field not in annotation.__struct_fields__]
-    names = {f"flag{fields.index(field)}": field for field in own}
+    """Return an annotation type that also reads these true/false fields, as flag0, flag1 and so on."""
+    names = {f"flag{index}": field for index, field in enumerate(fields) if field not in annotation.__struct_fields__}
     return msgspec.defstruct("Annotation", [(name, Any, None) for name in names], bases=(annotation,), rename=names)
 
 
 def _slices(
-    path: Path, annotations: Sequence[Any], fields: Sequence[str], asked: Sequence[str]
+    path: Path, annotations: Sequence[Any], fields: Sequence[str], requested: Sequence[str]
 ) -> dict[str, NDArray[np.bool_]]:
+    """Return, for each field that the annotations have, the flags of those where it is true and where it is not."""
     slices: dict[str, NDArray[np.bool_]] = {}
     for index, field in enumerate(fields):
         values = [getattr(annotation, f"flag{index}", getattr(annotation, field, None)) for annotation in annotations]
         if all(value is None for value in values):
-            if field in asked:
+            if field in requested:
                 raise InputError(f"{path}: no annotation has a field {field!r} to slice by.")
             continue
-        if odd := [value for value in values if value not in (None, 0, 1)]:
-            raise InputError(f"{path}: the field {field!r} is not true or false; one annotation has {odd[0]!r}.")
-        name, members = ("extreme" if field == "isextreme" else field, np.array([bool(value) for value in values]))
-        slices |= {name: members, f"non_{name}": ~members}
+        if invalid := [value for value in values if value not in (None, 0, 1)]:
+            raise InputError(f"{path}: the field {field!r} is not true or false; one annotation has {invalid[0]!r}.")
+        name = "extreme" if field == "isextreme" else field
+        members = np.array([bool(value) for value in values])
+        slices[name] = members
+        slices[f"non_{name}"] = ~members
     return slices
 
 
 def require_annotations[Annotation](path: Path, annotations: list[Annotation] | None) -> list[Annotation]:
+    """Return the annotations, or raise an InputError if there are none."""
     if not annotations:
         raise InputError(
             f"{path}: it has no annotations, so nothing can be scored against it. The official valid.json is "
@@ -225,31 +278,38 @@ def require_annotations[Annotation](path: Path, annotations: list[Annotation] | 
 
 
 def index_by_id(path: Path, entries: Iterable[Any], kind: str) -> dict[Id, int]:
-    """Places in the order of the ids, which is the order in which the official scorers break ties."""
+    """Return each id's place in the sorted ids, which is the order in which the official scorers break ties."""
     ids = [entry.id for entry in entries]
     if repeated := [key for key, count in Counter(ids).items() if count > 1]:
         raise InputError(f"{path}: these {kind} ids are used more than once: {first_few(repeated)}.")
-    return {key: place for place, key in enumerate(sorted(ids, key=lambda key: (isinstance(key, str), key)))}
+    numbers_then_text = sorted(ids, key=lambda key: (isinstance(key, str), key))
+    return {key: place for place, key in enumerate(numbers_then_text)}
 
 
 def places(path: Path, entries: Sequence[Any], kind: str, index: dict[Id, int]) -> NDArray[np.int64]:
-    """Each entry's video, image or category as its place in the index."""
-    ids = attrgetter(f"{kind}_id")
+    """Return each entry's video, image or category (`kind`) as its place in the index. Refuse unknown ids."""
+    id_of = attrgetter(f"{kind}_id")
     try:
-        return np.fromiter(map(index.__getitem__, map(ids, entries)), np.int64, len(entries))
+        return np.fromiter(map(index.__getitem__, map(id_of, entries)), np.int64, len(entries))
     except KeyError:
-        used = dict.fromkeys(map(ids, entries))
+        used_ids = dict.fromkeys(map(id_of, entries))
     hint = "Do the two files use the same categories?" if kind == "category" else "Are the files from different splits?"
-    if {str(key) for key in used} <= {str(key) for key in index}:
+    if {str(key) for key in used_ids} <= {str(key) for key in index}:
         hint = "One file has them as text and the other as numbers."
     for shift in (1, -1):
-        if all(not isinstance(key, str) and key + shift in index for key in used):
+        if all(not isinstance(key, str) and key + shift in index for key in used_ids):
             hint = f"With {shift:+d} all would be known: are they off by one?"
-    strangers = first_few(repr(key) for key in used if key not in index)
-    raise InputError(f"{path}: these {kind} ids are not among the ground truth's: {strangers}. {hint}")
+    unknown_ids = first_few(repr(key) for key in used_ids if key not in index)
+    raise InputError(f"{path}: these {kind} ids are not among the ground truth's: {unknown_ids}. {hint}")
 
 
 def class_names(categories: Sequence[Category], index: dict[Id, int]) -> list[str]:
-    ordered = sorted(categories, key=lambda category: index[category.id])
-    uses = Counter(category.name for category in ordered)
-    return [c.name if c.name and uses[c.name] == 1 else f"{c.name or 'category'} {c.id}" for c in ordered]
+    """Return the categories' names in the order of the index. A missing or repeated name gets the id added."""
+    uses = Counter(category.name for category in categories)
+    names = []
+    for category in sorted(categories, key=lambda category: index[category.id]):
+        if category.name and uses[category.name] == 1:
+            names.append(category.name)
+        else:
+            names.append(f"{category.name or 'category'} {category.id}")
+    return names

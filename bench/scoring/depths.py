@@ -10,7 +10,7 @@ from darkbench_adapters.errors import InputError
 
 FULL_RANGE = 65535
 _FOURTEEN_BITS = 16383
-_ASK = (
+_WHITE_LEVEL_HINT = (
     "Give the value of white with --white-level: 1023 for 10 bits, 4095 for 12, 16383 for 14, "
     "or 65535 if the images really are this dark."
 )
@@ -20,7 +20,7 @@ class Peak(NamedTuple):
     """The largest value of a 16-bit frame."""
 
     value: int | None  # None for an 8-bit frame
-    name: str
+    name: str  # of the frame, for messages
 
 
 def peak_of(frame: Pixels, name: str, white_level: int | None) -> Peak:
@@ -49,7 +49,7 @@ def on_one_scale(reference: Pixels, output: Pixels, white_level: int | None) -> 
     return stretched(reference), stretched(output), FULL_RANGE
 
 
-def _dim(peaks: Sequence[Peak]) -> list[Peak]:
+def _dim_peaks(peaks: Sequence[Peak]) -> list[Peak]:
     """Return the peaks of the 16-bit frames that 14 bits would hold. A black frame is black at any white level."""
     return [peak for peak in peaks if peak.value and peak.value <= _FOURTEEN_BITS]
 
@@ -59,7 +59,7 @@ def _has_full_range(peaks: Sequence[Peak]) -> bool:
 
 
 def checked_notes(references: Sequence[Peak], outputs: Sequence[Peak], white_level: int | None) -> list[str]:
-    """Say how 16-bit frames were read. Refuse them where nothing shows that 65535 is their white."""
+    """Return notes on how 16-bit frames were read. Refuse them where nothing shows that 65535 is their white."""
     if all(peak.value is None for peak in (*references, *outputs)):
         return []
     notes = [f"16-bit images were scored at full precision, with {white_level or FULL_RANGE} as white."]
@@ -67,13 +67,14 @@ def checked_notes(references: Sequence[Peak], outputs: Sequence[Peak], white_lev
         return notes
     references_are_full = _has_full_range(references)
     for side, peaks in (("references", references), ("outputs", outputs)):
-        if not (dim := _dim(peaks)):
+        dim = _dim_peaks(peaks)
+        if not dim:
             continue
         brightest = max(dim)
         if not (references_are_full or (side == "outputs" and _has_full_range(outputs))):
             raise InputError(
                 f"{brightest.name}: the 16-bit {side} reach only {brightest.value} of {FULL_RANGE}, "
-                f"so they would be scored as almost black. {_ASK}"
+                f"so they would be scored as almost black. {_WHITE_LEVEL_HINT}"
             )
         notes.append(
             f"{len(dim):,} of {len(peaks):,} {side}, such as {brightest.name}, reach at most {brightest.value} of "

@@ -15,33 +15,38 @@ Floats = NDArray[np.float64]
 Interval = tuple[float, float]
 
 MAX_GROUPS = 100
-LEVEL = 0.95
+CONFIDENCE = 0.95
 _ROUNDING = 1e-9  # a smaller standard error, relative to the score, is only rounding
 
 
 class Estimate(NamedTuple):
+    """A score, with the values that its jackknife interval is computed from."""
+
     value: float  # NaN where the score is undefined
-    left_out: Floats
+    left_out: Floats  # the score with each group of test units left out in turn
     bounds: Interval = (-math.inf, math.inf)
 
     def minus(self, other: Estimate) -> Estimate:
+        """Return the paired difference from another score. It has no interval if their groups differ in number."""
         paired = len(self.left_out) == len(other.left_out)
         return Estimate(self.value - other.value, self.left_out - other.left_out if paired else np.empty(0))
 
     def percent_of(self, other: Estimate) -> Estimate:
+        """Return this score as a percentage of another on the same test set."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return Estimate(
                 float(100 * np.divide(self.value, other.value)), 100 * self.left_out / other.left_out, (0, math.inf)
             )
 
     def variance(self) -> float:
+        """Return the jackknife variance, or NaN where there is none."""
         count = len(self.left_out)
         # A score that vanishes without one group rests on that group alone, and has no interval.
         return (count - 1) * float(self.left_out.var()) if count > 1 and np.isfinite(self.left_out).all() else math.nan
 
     def interval(self) -> Interval | None:
         """Return the 95% interval, or None where the test units are too few or too alike to show a spread."""
-        return _around(self.value, self.variance(), len(self.left_out) - 1, self.bounds)
+        return _student_interval(self.value, self.variance(), len(self.left_out) - 1, self.bounds)
 
 
 Scores = dict[str, Estimate]
@@ -57,58 +62,66 @@ def differences(scores: Scores, baseline: Scores) -> Scores:
     return {name: score.minus(baseline[name]) for name, score in scores.items()}
 
 
-def _around(value: float, variance: float, freedom: float, bounds: Interval) -> Interval | None:
+def _student_interval(value: float, variance: float, freedom: float, bounds: Interval) -> Interval | None:
+    """Return the 95% interval around a value, within its bounds. `freedom` is the degrees of freedom."""
     from scipy.special import stdtrit
 
     if not math.isfinite(value + variance) or math.sqrt(variance) <= _ROUNDING * max(1, abs(value)):
         return None
-    reach, (least, most) = float(stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(variance), bounds
-    if math.isfinite(most - least) and least < value < most:
+    lower_bound, upper_bound = bounds
+    centre = value
+    half_width = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
+    if math.isfinite(upper_bound - lower_bound) and lower_bound < value < upper_bound:
         # Wilson's interval, at the sample size that this variance implies: a score varies less near its limits.
-        pull = reach**2 / ((value - least) * (most - value))
-        centre = (value + pull * (least + most) / 2) / (1 + pull)
-        value, reach = centre, math.hypot(reach, pull * (most - least) / 2) / (1 + pull)
-    low = max(value - reach, least)
-    high = min(value + reach, most)
+        shrinkage = half_width**2 / ((value - lower_bound) * (upper_bound - value))  # Wilson's z²/n
+        centre = (value + shrinkage * (lower_bound + upper_bound) / 2) / (1 + shrinkage)
+        half_width = math.hypot(half_width, shrinkage * (upper_bound - lower_bound) / 2) / (1 + shrinkage)
+    low = max(centre - half_width, lower_bound)
+    high = min(centre + half_width, upper_bound)
     return (low, high) if low < high else None
 
 
 def groups_of(units: int, most: int = MAX_GROUPS) -> NDArray[np.int64]:
-    """The group of each unit: its own, or among many units every `most`-th one's."""
+    """Return each unit's jackknife group. Up to `most` units have a group each; more are dealt into `most` groups."""
     return np.arange(units) % most
 
 
 def mean_of(
     values: ArrayLike, groups: NDArray[np.int64] | None = None, bounds: Interval = (-math.inf, math.inf)
 ) -> Estimate:
+    """Return the mean of the values, with the mean that is left without each group."""
     numbers = np.asarray(values, np.float64)
     groups = groups_of(len(numbers)) if groups is None else groups
-    others = len(numbers) - np.bincount(groups)
+    remaining = len(numbers) - np.bincount(groups)
     with np.errstate(invalid="ignore"):
-        return Estimate(float(numbers.mean()), (numbers.sum() - np.bincount(groups, numbers)) / others, bounds)
+        return Estimate(float(numbers.mean()), (numbers.sum() - np.bincount(groups, numbers)) / remaining, bounds)
 
 
 def over_seeds(runs: Sequence[Estimate]) -> Estimate:
-    """The mean of several trainings, with the uncertainty that comes from the test set."""
+    """Return the mean of several trainings, with the uncertainty that comes from the test set."""
     return Estimate(
         float(np.mean([run.value for run in runs])), np.mean([run.left_out for run in runs], axis=0), runs[0].bounds
     )
 
 
 def paired_interval(first: Sequence[Estimate], second: Sequence[Estimate]) -> Interval | None:
-    """The interval of a difference over several seeds, counting both the test set and the seeds."""
-    differences = [a.minus(b) for a, b in zip(first, second, strict=True)]
-    mean, seeds = over_seeds(differences), len(differences)
-    of_test, of_seeds = mean.variance(), float(np.var([run.value for run in differences], ddof=1)) / seeds
-    if not math.isfinite(of_test + of_seeds):
+    """Return the interval of a difference over several seeds, counting both the test set and the seeds."""
+    by_seed = [score.minus(other) for score, other in zip(first, second, strict=True)]
+    seeds = len(by_seed)
+    mean = over_seeds(by_seed)
+    test_variance = mean.variance()
+    seed_variance = float(np.var([difference.value for difference in by_seed], ddof=1)) / seeds
+    variance = test_variance + seed_variance
+    if not math.isfinite(variance):
         return None
     # Welch and Satterthwaite's degrees of freedom.
-    spread = of_test**2 / (len(mean.left_out) - 1) + of_seeds**2 / (seeds - 1)
-    return _around(mean.value, of_test + of_seeds, (of_test + of_seeds) ** 2 / spread if spread else 1, mean.bounds)
+    denominator = test_variance**2 / (len(mean.left_out) - 1) + seed_variance**2 / (seeds - 1)
+    freedom = variance**2 / denominator if denominator else 1
+    return _student_interval(mean.value, variance, freedom, mean.bounds)
 
 
 def interval_notes(*summaries: dict[str, Any]) -> list[str]:
-    """Say which scores of these summaries have a value but no interval, and why."""
+    """Return a note on the scores of these summaries that have a value but no interval."""
     names = dict.fromkeys(
         name
         for scores in summaries
@@ -129,10 +142,11 @@ def coverage(used: int, of: int, without_prediction: int = 0) -> dict[str, int]:
 
 
 def number(value: float) -> float | None:
+    """Return a value as JSON holds it: None if it is not finite."""
     return float(value) if math.isfinite(value) else None
 
 
 def summary(scores: Scores) -> dict[str, Any]:
-    """Scores as flat JSON values, with their intervals beside them."""
+    """Return scores as flat JSON values, with their intervals beside them."""
     values = {name: number(score.value) for name, score in scores.items()}
     return {**values, "intervals": {name: score.interval() for name, score in scores.items()}}

@@ -17,7 +17,9 @@ WINDOW = 11
 
 _WEIGHTS = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / 1.5) ** 2)
 _WEIGHTS /= _WEIGHTS.sum()
-_MARGIN = 3 * (WINDOW - 1)
+# The window's weights for a ring of rows, for each slot that the newest row can be in.
+_RING_WEIGHTS = np.stack([np.roll(_WEIGHTS, slot + 1) for slot in range(WINDOW)])
+_MARGIN = 3 * (WINDOW - 1)  # the values of a row, of three channels, at which no window starts
 # Columns are taken in pieces, so that a window of rows stays in the first-level cache.
 _PIECE = 256
 _SPAN = _PIECE + 32
@@ -32,48 +34,69 @@ def psnr(reference: Pixels, output: Pixels, white: int = 255) -> float:
 
 def ssim(reference: Pixels, output: Pixels, white: int = 255) -> float:
     """Return the SSIM: per channel, in an 11x11 Gaussian window of deviation 1.5, where it fits whole."""
-    x, y = (np.require(frame, requirements=["C", "W"]).reshape(len(frame), -1) for frame in (reference, output))
+    x = _as_rows(reference)
+    y = _as_rows(output)
+    c1 = (0.01 * white) ** 2
+    c2 = (0.03 * white) ** 2
     strips = (slice(top, top + _STRIP + WINDOW - 1) for top in range(0, len(x) - WINDOW + 1, _STRIP))
-    total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows], (0.01 * white) ** 2, (0.03 * white) ** 2), strips))
+    total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows], c1, c2), strips))
     return total / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
+
+
+def _as_rows(frame: Pixels) -> Pixels:
+    """Return a frame as (height, width * 3), in the one memory layout that the kernel is compiled for."""
+    return np.require(frame, requirements=["C", "W"]).reshape(len(frame), -1)
 
 
 @kernel
 def _ssim_sum(x: Pixels, y: Pixels, c1: float, c2: float) -> float:
-    """Works on s = x + y and d = x - y, which need four local means where x and y would need five."""
-    height, size = x.shape
-    moments, across = np.zeros((4, _SPAN)), np.zeros((4, WINDOW * _PIECE))
-    means, sums = np.empty((4, _PIECE)), np.zeros(_PIECE)  # one a column, since a single sum would not vectorise
-    for start in range(0, size - _MARGIN, _PIECE):
-        count = min(_PIECE, size - _MARGIN - start)
+    """Return the sum of the SSIM map of two frames of shape (height, width * 3)."""
+    # It works on s = x + y and d = x - y, which need four local means (of s, d, s², d²) where x and y would need five.
+    height, row_length = x.shape
+    moments = np.zeros((4, _SPAN))  # of the current row
+    ring = np.zeros((4, WINDOW * _PIECE))  # the last rows' moments, filtered across
+    means = np.empty((4, _PIECE))
+    sums = np.zeros(_PIECE)  # one a column, since a single sum would not vectorise
+    s = moments[0]
+    d = moments[1]
+    s_squared = moments[2]
+    d_squared = moments[3]
+    mean_s = means[0]
+    mean_d = means[1]
+    mean_s_squared = means[2]
+    mean_d_squared = means[3]
+    for start in range(0, row_length - _MARGIN, _PIECE):
+        count = min(_PIECE, row_length - _MARGIN - start)
         for row in range(height):
-            a, b = x[row, start:], y[row, start:]
-            s, d, ss, dd = moments[0], moments[1], moments[2], moments[3]
+            x_row = x[row, start:]
+            y_row = y[row, start:]
             for i in range(count + _MARGIN):
-                plus, minus = (np.float64(np.int32(a[i]) + np.int32(b[i])), np.float64(np.int32(a[i]) - np.int32(b[i])))
-                s[i], d[i], ss[i], dd[i] = plus, minus, plus * plus, minus * minus
+                plus = np.float64(np.int32(x_row[i]) + np.int32(y_row[i]))
+                minus = np.float64(np.int32(x_row[i]) - np.int32(y_row[i]))
+                s[i] = plus
+                d[i] = minus
+                s_squared[i] = plus * plus
+                d_squared[i] = minus * minus
             slot = row % WINDOW
             for k in range(4):
-                _filter_across(moments[k], across[k, slot * _PIECE :])
+                _filter_across(moments[k], ring[k, slot * _PIECE :])
             if row < WINDOW - 1:
                 continue
             for k in range(4):
-                _filter_down(across[k], _TURNED[slot], means[k])
-            s, d, ss, dd = means[0], means[1], means[2], means[3]
+                _filter_down(ring[k], _RING_WEIGHTS[slot], means[k])
             for i in range(count):
-                s2, d2 = s[i] * s[i], d[i] * d[i]
-                of_s, of_d = ss[i] - s2, dd[i] - d2
-                alike = (s2 - d2 + 2 * c1) * (of_s - of_d + 2 * c2)
-                sums[i] += alike / ((s2 + d2 + 2 * c1) * (of_s + of_d + 2 * c2))
+                s2 = mean_s[i] * mean_s[i]
+                d2 = mean_d[i] * mean_d[i]
+                variance_s = mean_s_squared[i] - s2
+                variance_d = mean_d_squared[i] - d2
+                numerator = (s2 - d2 + 2 * c1) * (variance_s - variance_d + 2 * c2)
+                sums[i] += numerator / ((s2 + d2 + 2 * c1) * (variance_s + variance_d + 2 * c2))
     return float(sums.sum())
-
-
-# The last rows lie in a ring, so the weights turn with the newest row's slot.
-_TURNED = np.stack([np.roll(_WEIGHTS, slot + 1) for slot in range(WINDOW)])
 
 
 @kernel
 def _filter_across(row: Floats, out: Floats) -> None:
+    """Write the Gaussian mean along a piece of a row, channel by channel, to `out`."""
     for i in range(_PIECE):
         value = _WEIGHTS[WINDOW // 2] * row[i + _MARGIN // 2]
         for tap in range(WINDOW // 2):  # the window is symmetric
@@ -83,6 +106,7 @@ def _filter_across(row: Floats, out: Floats) -> None:
 
 @kernel
 def _filter_down(ring: Floats, weights: Floats, out: Floats) -> None:
+    """Write the weighted mean of the ring's rows to `out`."""
     for i in range(_PIECE):
         value = 0.0
         for tap in range(WINDOW):

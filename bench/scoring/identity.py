@@ -8,48 +8,59 @@ from numpy.typing import NDArray
 from bench.scoring.estimates import Floats
 from bench.scoring.precision import Flags, Ints
 
-MATCH = 0.5
+MATCH_IOU = 0.5
 
 
-class Frames(NamedTuple):
-    """One video, in pixels."""
+class FrameOverlaps(NamedTuple):
+    """The areas and intersections of one video's masks in each frame, in pixels."""
 
-    shared: NDArray[np.int32]  # (guesses, truths, frames)
-    guess_areas: Ints  # (guesses, frames)
+    intersections: NDArray[np.int32]  # (predictions, truths, frames)
+    predicted_areas: Ints  # (predictions, frames)
     true_areas: Ints  # (truths, frames)
 
     def unions(self) -> Ints:
-        return self.guess_areas[:, None] + self.true_areas - self.shared
+        """Return the area of each pair's union, as (predictions, truths, frames)."""
+        return self.predicted_areas[:, None] + self.true_areas - self.intersections
 
 
-def framewise_overlaps(frames: Frames, allowed: Flags) -> Floats:
-    """Each guess's IoU if it could follow any allowed truth in each frame, and stop where it has no mask."""
+def framewise_overlaps(video: FrameOverlaps, allowed: Flags) -> Floats:
+    """Return each prediction's IoU if it could follow any allowed truth in each frame, and stop where it has no mask.
+
+    `allowed` is (predictions, truths).
+    """
     if not allowed.size:
         return np.zeros(len(allowed))
-    shared = frames.shared * allowed[..., None]
-    unions = np.where(shared > 0, frames.unions(), frames.guess_areas[:, None])
-    best = (shared / np.maximum(unions, 1)).argmax(1, keepdims=True)
-    total, union = (np.take_along_axis(pixels, best, axis=1).sum((1, 2)) for pixels in (shared, unions))
-    result: Floats = total / np.maximum(union, 1)
-    return result
+    intersections = video.intersections * allowed[..., None]
+    unions = np.where(intersections > 0, video.unions(), video.predicted_areas[:, None])
+    best_truth = (intersections / np.maximum(unions, 1)).argmax(1, keepdims=True)
+    intersection = np.take_along_axis(intersections, best_truth, axis=1).sum((1, 2))
+    union = np.take_along_axis(unions, best_truth, axis=1).sum((1, 2))
+    ious: Floats = intersection / np.maximum(union, 1)
+    return ious
 
 
-def switches(frames: Frames, allowed: Flags, scores: Floats) -> int:
-    """How often a truth's match changes from one guess to another, as in CLEAR MOT.
+def switches(video: FrameOverlaps, allowed: Flags, scores: Floats) -> int:
+    """Return how often a truth's match changes from one prediction to another, as in CLEAR MOT.
 
-    A match holds while its IoU in the frame is at least one half. A free truth takes the best-scored guess.
+    A match holds while its IoU in the frame is at least one half. A free truth takes the best-scored prediction.
     """
-    fits = (frames.shared >= MATCH * frames.unions()) & (frames.shared > 0) & allowed[..., None]
+    can_match = (video.intersections >= MATCH_IOU * video.unions()) & (video.intersections > 0) & allowed[..., None]
     by_score = np.argsort(-scores, kind="stable")
-    last, count = np.full(fits.shape[1], -1), 0
-    for fit in fits[by_score].transpose(2, 1, 0):  # (truths, guesses) a frame
-        holder: dict[int, int] = {}
-        wanting = np.flatnonzero(fit.any(1)).tolist()
-        for truth in wanting:
-            if last[truth] >= 0 and fit[truth, last[truth]]:
-                holder.setdefault(int(last[truth]), truth)
-        for truth in sorted(set(wanting) - set(holder.values())):
-            if free := [guess for guess in np.flatnonzero(fit[truth]).tolist() if guess not in holder]:
-                count += int(last[truth] >= 0)
-                holder[free[0]], last[truth] = truth, free[0]
+    last_match = np.full(can_match.shape[1], -1)  # of each truth
+    count = 0
+    for in_frame in can_match[by_score].transpose(2, 1, 0):  # (truths, predictions)
+        truth_of_prediction: dict[int, int] = {}
+        covered_truths = np.flatnonzero(in_frame.any(1)).tolist()
+        for truth in covered_truths:
+            if last_match[truth] >= 0 and in_frame[truth, last_match[truth]]:
+                truth_of_prediction.setdefault(int(last_match[truth]), truth)
+        for truth in sorted(set(covered_truths) - set(truth_of_prediction.values())):
+            candidates = np.flatnonzero(in_frame[truth]).tolist()
+            free = [prediction for prediction in candidates if prediction not in truth_of_prediction]
+            if not free:
+                continue
+            if last_match[truth] >= 0:
+                count += 1
+            truth_of_prediction[free[0]] = truth
+            last_match[truth] = free[0]
     return count

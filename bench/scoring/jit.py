@@ -8,7 +8,8 @@ import numba
 
 
 def kernel[Function: Callable[..., object]](function: Function) -> Function:
-    """Arithmetic stays exact, since an overlap right at a threshold must fall as in the official scorers."""
+    """Return the function compiled by Numba, and cached on disk where that is possible."""
+    # There is no fastmath, since an overlap right at a threshold must fall as in the official scorers.
     jit = partial(numba.njit, nogil=True, error_model="numpy")
     try:
         return cast(Function, jit(function, cache=True))

@@ -19,7 +19,7 @@ _EXTENSIONS = re.compile(
 _SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _NUMBER = re.compile(r"[0-9]+")
 
-type Parts = tuple[str, ...]
+type Parts = tuple[str, ...]  # a path's folders and file, or a name's characters and numbers
 
 
 def _tidy(name: str) -> str:
@@ -34,6 +34,7 @@ def _stem(name: str) -> str:
 
 
 def _unpadded(name: str) -> str:
+    """Return the name without leading zeros in its numbers."""
     return _NUMBER.sub(lambda number: number[0].lstrip("0") or "0", name)
 
 
@@ -42,8 +43,10 @@ def _differ_in_numbers_only(first: str, second: str) -> bool:
 
 
 def _are_other_splits(first: str, second: str) -> bool:
-    splits = _SPLIT.match(first), _SPLIT.match(second)
-    return splits[0] is not None and splits[1] is not None and splits[0][1] != splits[1][1]
+    """Tell whether two folders are named for different splits, such as train and val."""
+    first_split = _SPLIT.match(first)
+    second_split = _SPLIT.match(second)
+    return first_split is not None and second_split is not None and first_split[1] != second_split[1]
 
 
 class _KnownNames:
@@ -91,7 +94,8 @@ class _KnownNames:
         known_files = {place: _tidy(self.known[place]).rpartition("/")[2] for place in places}
         for wanted in (file, file.rpartition(".")[0]):
             for spelling in (str, str.casefold):
-                if same := [place for place in places if spelling(known_files[place]) == spelling(wanted)]:
+                same = [place for place in places if spelling(known_files[place]) == spelling(wanted)]
+                if same:
                     return same
         return places
 
@@ -107,20 +111,24 @@ def join(names: Sequence[str], known: Sequence[str], source: Path | str = "resul
         exact[name].append(place)
     fits = {name: exact.get(name, []) for name in dict.fromkeys(names)}
     index = None if all(fits.values()) else _KnownNames(known)
-    claimed: dict[int, str] = {}
+    first_name_at: dict[int, str] = {}
     for name, places in fits.items():
         if index is not None and not places:
-            places = fits[name] = index.fitting(name)
+            places = index.fitting(name)
+            fits[name] = places
         if len(places) > 1:
             raise InputError(
                 f"{source}: {name} fits {len(places):,} of the ground truth's {what}: "
                 f"{first_few(known[place] for place in places)}. Give each name with the folder that tells it apart."
             )
-        if places and _tidy(other := claimed.setdefault(places[0], name)).casefold() != _tidy(name).casefold():
+        if not places:
+            continue
+        other = first_name_at.setdefault(places[0], name)
+        if _tidy(other).casefold() != _tidy(name).casefold():
             raise InputError(f"{source}: both {other} and {name} fit the ground truth's {known[places[0]]}.")
-    if strangers := [name for name, places in fits.items() if not places]:
+    if unknown_names := [name for name, places in fits.items() if not places]:
         raise InputError(
-            f"{source}: these {what} are not among the ground truth's: {first_few(strangers)}. "
+            f"{source}: these {what} are not among the ground truth's: {first_few(unknown_names)}. "
             f"It has {first_few(known, 2)}. Is it another split?"
         )
     place_of = {name: places[0] for name, places in fits.items()}
@@ -135,6 +143,7 @@ class Pairing(NamedTuple):
 
 
 def _common_start(names: Sequence[Parts]) -> Parts:
+    """Return the leading parts that all the names share."""
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False))
     return tuple(column[0] for column in columns)
 
@@ -153,8 +162,10 @@ def _without_affixes(stems: Sequence[str], *, suffix_first: bool) -> tuple[str, 
     return "".join(prefix), ["".join(name) for name in names]
 
 
-def _readings(references: Sequence[str], outputs: Sequence[str]) -> Iterator[tuple[str, Sequence[str], Sequence[str]]]:
-    """Yield ever looser readings of both sides' names, each with its rule."""
+def _pairing_keys(
+    references: Sequence[str], outputs: Sequence[str]
+) -> Iterator[tuple[str, Sequence[str], Sequence[str]]]:
+    """Yield ever looser forms of both sides' names to pair by, each with its rule."""
     yield "name", references, outputs
     reference_stems = list(map(_stem, references))
     output_stems = list(map(_stem, outputs))
@@ -162,8 +173,9 @@ def _readings(references: Sequence[str], outputs: Sequence[str]) -> Iterator[tup
     yield "affix", list(map(_unpadded, reference_stems)), list(map(_unpadded, output_stems))
     if len(references) == len(outputs) == 1:
         # All of a lone name is a common prefix, so only its numbers can speak against the pair.
-        numbers = [set(_NUMBER.findall(_unpadded(stems[0]))) for stems in (reference_stems, output_stems)]
-        if numbers[0] <= numbers[1] or numbers[1] <= numbers[0]:
+        reference_numbers = set(_NUMBER.findall(_unpadded(reference_stems[0])))
+        output_numbers = set(_NUMBER.findall(_unpadded(output_stems[0])))
+        if reference_numbers <= output_numbers or output_numbers <= reference_numbers:
             yield "affix", [""], [""]
         return
     for suffix_first in (True, False):
@@ -207,24 +219,26 @@ def pair(
     count. With `ordered`, the sides may also be two runs of frame numbers that start at different numbers.
     """
     left_over: tuple[list[str], list[str]] | None = None
-    for rule, reference_keys, output_keys in _readings(references, outputs):
+    for rule, reference_keys, output_keys in _pairing_keys(references, outputs):
         wanted = set(reference_keys)
         place_of = {key: place for place, key in enumerate(output_keys)}
         if wanted == place_of.keys() and len(wanted) == len(references) == len(outputs):
             return Pairing([place_of[key] for key in reference_keys], rule)
-        lonely = (
+        unpaired = (
             [name for name, key in zip(references, reference_keys, strict=True) if key not in place_of],
             [name for name, key in zip(outputs, output_keys, strict=True) if key not in wanted],
         )
-        if any(lonely) and (left_over is None or sum(map(len, lonely)) < sum(map(len, left_over))):
-            left_over = lonely
-    if ordered and (places := _in_order(references, outputs)) is not None:
+        if any(unpaired) and (left_over is None or sum(map(len, unpaired)) < sum(map(len, left_over))):
+            left_over = unpaired
+    places = _in_order(references, outputs) if ordered else None
+    if places is not None:
         return Pairing(places, "order")
     for root, names in zip(roots, (references, outputs), strict=True):
         first_with_stem: dict[str, str] = {}
         for name in names:
-            if (twin := first_with_stem.setdefault(_stem(name), name)) != name:
-                raise InputError(f"{root / twin} and {name} have the same name; keep one.")
+            earlier = first_with_stem.setdefault(_stem(name), name)
+            if earlier != name:
+                raise InputError(f"{root / earlier} and {name} have the same name; keep one.")
     sides = zip(roots, left_over or (references, outputs), strict=True)
     listed = "; ".join(f"only in {root}: {first_few(names)}" for root, names in sides if names)
     raise InputError(

@@ -10,49 +10,52 @@ from bench.scoring.ap import THRESHOLDS, Problem, Ranking, starts_of
 from bench.scoring.estimates import Floats
 from bench.scoring.precision import Flags, Ints
 
-_PROBED_UNITS = 40
-_PROBES_A_UNIT = 5
+_SAMPLED_UNITS = 40
+_SAMPLES_PER_UNIT = 5
 _EDGE_SLACK = 0.05  # of the image's side: detectors that do not clip their boxes overshoot a little
 _ENOUGH_BOXES = 20  # for a pattern in all of them not to be chance
 
 
 def units_without_prediction(problem: Problem) -> int:
     """Count the videos or images on which no prediction lies."""
-    return int((np.diff(starts_of(problem.guesses.unit, problem.units)) == 0).sum())
+    return int((np.diff(starts_of(problem.predictions.unit, problem.units)) == 0).sum())
 
 
-def notes_on(problem: Problem, ranking: Ranking, keep: int | None, units: str) -> list[str]:
-    """Return the sentences that belong beside the scores. `units` is "videos" or "images"."""
+def notes_on(problem: Problem, ranking: Ranking, keep: int | None, unit_name: str) -> list[str]:
+    """Return the sentences that belong beside the scores. `unit_name` is "videos" or "images"."""
     return [
-        f"{problem.units:,} of {problem.units:,} {units} were scored.",
-        f"{units_without_prediction(problem):,} of {problem.units:,} {units} have no prediction.",
+        f"{problem.units:,} of {problem.units:,} {unit_name} were scored.",
+        f"{units_without_prediction(problem):,} of {problem.units:,} {unit_name} have no prediction.",
         *problem.notes,
-        *_limit_notes(problem, ranking, keep, units),
+        *_limit_notes(problem, ranking, keep, unit_name),
         *_class_notes(problem),
         *_shift_notes(problem),
     ]
 
 
-def _limit_notes(problem: Problem, ranking: Ranking, keep: int | None, units: str) -> list[str]:
-    truths = problem.truths
+def _limit_notes(problem: Problem, ranking: Ranking, keep: int | None, unit_name: str) -> list[str]:
+    """Return notes on the objects that `--cap` and `--keep` put out of reach, and the predictions that they drop."""
+    truths = problem.ground_truth
     notes = []
     counted = ~truths.crowd
     classes = len(problem.classes)
-    groups, objects = np.unique(truths.unit[counted] * classes + truths.label[counted], return_counts=True)
-    if crowded := len(np.unique(groups[objects > ranking.cap] // classes)):
+    unit_and_class, objects = np.unique(truths.unit[counted] * classes + truths.label[counted], return_counts=True)
+    crowded = len(np.unique(unit_and_class[objects > ranking.cap] // classes))
+    if crowded:
         notes.append(
-            f"{crowded:,} of {problem.units:,} {units} have more objects of one class than the cap of {ranking.cap:,}, "
-            f"so not all can be found. The most is {objects.max():,}: raise --cap to that."
+            f"{crowded:,} of {problem.units:,} {unit_name} have more objects of one class than the cap of "
+            f"{ranking.cap:,}, so not all can be found. The most is {objects.max():,}: raise --cap to that."
         )
-    predictions = len(problem.guesses.unit)
+    predictions = len(problem.predictions.unit)
     kept = predictions
     if keep is not None:
         objects = np.bincount(truths.unit[counted])
-        if crowded := int((objects > keep).sum()):
+        crowded = int((objects > keep).sum())
+        if crowded:
             notes.append(
-                f"{crowded:,} of {problem.units:,} {units} have more objects than --keep {keep} leaves predictions."
+                f"{crowded:,} of {problem.units:,} {unit_name} have more objects than --keep {keep} leaves predictions."
             )
-        kept = int(np.minimum(np.bincount(problem.guesses.unit), keep).sum())
+        kept = int(np.minimum(np.bincount(problem.predictions.unit), keep).sum())
     if kept < predictions:
         notes.append(f"--keep {keep} dropped {predictions - kept:,} of {predictions:,} predictions.")
     if len(ranking.order) < kept:
@@ -64,46 +67,50 @@ def _limit_notes(problem: Problem, ranking: Ranking, keep: int | None, units: st
 
 
 def _class_notes(problem: Problem) -> list[str]:
-    truths = problem.truths
-    predictions = np.bincount(problem.guesses.label, minlength=len(problem.classes))
+    """Return a note on predictions of classes that have no ground truth."""
+    truths = problem.ground_truth
+    predictions = np.bincount(problem.predictions.label, minlength=len(problem.classes))
     predictions[truths.label[~truths.crowd]] = 0
     if not predictions.any():
         return []
     names = first_few(problem.classes[label] for label in np.flatnonzero(predictions))
     return [
-        f"{predictions.sum():,} of {len(problem.guesses.unit):,} predictions count neither for nor against the score, "
-        f"since the ground truth has no object of their class: {names}."
+        f"{predictions.sum():,} of {len(problem.predictions.unit):,} predictions count neither for nor against the "
+        f"score, since the ground truth has no object of their class: {names}."
     ]
 
 
-def probes(unit: Ints, score: Floats, units: int) -> Flags:
+def sample_best_predictions(unit: Ints, score: Floats, units: int) -> Flags:
     """Flag the best few predictions of some units. Their overlaps with every class show whether classes are shifted."""
     starts = starts_of(unit, units)
-    answered = np.flatnonzero(np.diff(starts))
+    with_predictions = np.flatnonzero(np.diff(starts))
     flags = np.zeros(len(unit), bool)
-    for place in answered[:: len(answered) // _PROBED_UNITS + 1]:
-        best = np.argsort(-score[starts[place] : starts[place + 1]], kind="stable")[:_PROBES_A_UNIT]
-        flags[starts[place] + best] = True
+    for index in with_predictions[:: len(with_predictions) // _SAMPLED_UNITS + 1]:
+        best = np.argsort(-score[starts[index] : starts[index + 1]], kind="stable")[:_SAMPLES_PER_UNIT]
+        flags[starts[index] + best] = True
     return flags
 
 
 def _shift_notes(problem: Problem) -> list[str]:
-    """Say so if most objects that a confident prediction covers are given the class before, or after, their own."""
-    guesses = problem.guesses
+    """Return a note if most objects under a confident prediction are given the class before, or after, the true one."""
+    predictions = problem.predictions
     offset, pair_truth, overlaps = problem.pairs
-    probed = np.flatnonzero(probes(guesses.unit, guesses.score, problem.units))
-    given: dict[int, int] = {}  # for each object that is covered, the class of its best prediction
-    for guess in probed[np.argsort(-guesses.score[probed], kind="stable")]:
-        near = overlaps[offset[guess] : offset[guess + 1]]
-        if near.max(initial=0) >= THRESHOLDS[0]:
-            given.setdefault(int(pair_truth[offset[guess] + near.argmax()]), int(guesses.label[guess]))
-    confusions = Counter((int(problem.truths.label[truth]), label) for truth, label in given.items())
+    sampled = np.flatnonzero(sample_best_predictions(predictions.unit, predictions.score, problem.units))
+    predicted_label: dict[int, int] = {}  # for each object that is covered, the class of its best prediction
+    for prediction in sampled[np.argsort(-predictions.score[sampled], kind="stable")]:
+        ious = overlaps[offset[prediction] : offset[prediction + 1]]
+        if ious.max(initial=0) >= THRESHOLDS[0]:
+            predicted_label.setdefault(
+                int(pair_truth[offset[prediction] + ious.argmax()]), int(predictions.label[prediction])
+            )
+    objects_tried = len(predicted_label)
+    confusions = Counter((int(problem.ground_truth.label[truth]), label) for truth, label in predicted_label.items())
     for shift in (1, -1):
         shifted = Counter({pair: count for pair, count in confusions.items() if pair[1] - pair[0] == shift})
-        if shifted.total() > 0.6 * len(given):
+        if shifted.total() > 0.6 * objects_tried:
             true_label, label = shifted.most_common(1)[0][0]
             return [
-                f"The classes look shifted by one: of {len(given):,} objects tried, {shifted.total():,} are found "
+                f"The classes look shifted by one: of {objects_tried:,} objects tried, {shifted.total():,} are found "
                 f"under the class {'after' if shift > 0 else 'before'} their own, such as "
                 f"{problem.classes[true_label]} under {problem.classes[label]}. Does one file count classes from 0 and "
                 "the other from 1? Mend the ids, or give each result its category_name."
@@ -122,19 +129,21 @@ def _outside(boxes: Floats, sizes: Floats) -> Flags:
 
 
 def _could_be_corners(boxes: Floats) -> Flags:
+    """Flag the boxes that would also be valid as x1, y1, x2, y2."""
     flags: Flags = (boxes[:, 2] >= boxes[:, 0]) & (boxes[:, 3] >= boxes[:, 1])
     return flags
 
 
 def box_notes(boxes: Floats, sizes: Floats, others: Floats, kind: str) -> Sequence[str]:
-    """Say how many boxes of a `kind` lie outside their image, and whether they seem to be in another format.
+    """Return notes on the boxes of a `kind` that lie outside their image, or seem to be in another format.
 
     `sizes` is (2, boxes): each box's image's width and height, NaN if unknown. `others` are the other file's boxes.
     """
     if not len(boxes):
         return []
     notes = []
-    if outside := int(_outside(boxes, sizes).sum()):
+    outside = int(_outside(boxes, sizes).sum())
+    if outside:
         notes.append(f"{outside:,} of {len(boxes):,} {kind} boxes reach outside their image.")
     right_format = "A box must be x, y, width, height, in pixels."
     if boxes.max() <= 1 + _EDGE_SLACK and others.max(initial=0) > 2:

@@ -30,21 +30,28 @@ def _require_equal_lengths(reference: Footage, output: Footage) -> None:
 
 
 def _pair_frames(reference: Footage, output: Footage, examples: dict[str, str]) -> Scene:
-    """Put the output's frames in the order of the reference's."""
+    """Return the scene with the output's frames in the reference's order. Add the rule used to `examples`."""
     if not (reference.is_video or output.is_video):
-        names = [[file.name for file in side.files] for side in (reference, output)]
+        reference_names = [file.name for file in reference.files]
+        output_names = [file.name for file in output.files]
         folders = reference.files[0].parent, output.files[0].parent
-        pairing = joining.pair(names[0], names[1], folders, "frames", ordered=True)
+        pairing = joining.pair(reference_names, output_names, folders, "frames", ordered=True)
         if pairing.rule == "order" and reference.name == "." and not is_one_scene(reference.files):
             # The number of an unrelated still is its name, not its place in a sequence.
-            pairing = joining.pair(names[0], names[1], folders, "images")
-        examples.setdefault(pairing.rule, f"{names[0][0]} with {names[1][pairing.places[0]]}")
+            pairing = joining.pair(reference_names, output_names, folders, "images")
+        examples.setdefault(pairing.rule, f"{reference_names[0]} with {output_names[pairing.places[0]]}")
         return reference, replace(output, files=tuple(output.files[place] for place in pairing.places))
     _require_equal_lengths(reference, output)
     if reference.is_video != output.is_video:
-        video, frames = (reference, output) if reference.is_video else (output, reference)
+        video = reference if reference.is_video else output
+        frames = output if reference.is_video else reference
         examples.setdefault("order", f"the first frame of {video.files[0].name} with {frames.files[0].name}")
     return reference, output
+
+
+def _as_stills(folder: Footage) -> list[Footage]:
+    """Return each image of a folder as a scene by itself."""
+    return [Footage(file.name, (file,)) for file in folder.files]
 
 
 def paired(reference: Path, output: Path) -> Paired:
@@ -52,22 +59,23 @@ def paired(reference: Path, output: Path) -> Paired:
     references = footage_under(reference)
     outputs = footage_under(output)
     examples: dict[str, str] = {}
-    first, second = references[0], outputs[0]
-    if reference.is_file() and output.is_file() and not (first.is_video or second.is_video):
-        return Paired([(first, second)], examples)
-    has_no_name = reference.is_file() or output.is_file() or "." in (first.name, second.name)
+    first_reference = references[0]
+    first_output = outputs[0]
+    if reference.is_file() and output.is_file() and not (first_reference.is_video or first_output.is_video):
+        return Paired([(first_reference, first_output)], examples)
+    has_no_name = reference.is_file() or output.is_file() or "." in (first_reference.name, first_output.name)
     if len(references) == len(outputs) == 1 and has_no_name:
-        first, second = _pair_frames(first, second, examples)
-        if first.name != "." or first.is_video or second.is_video:
-            return Paired([(first, second)], examples)
-        stills = [[Footage(file.name, (file,)) for file in side.files] for side in (first, second)]
-        scenes = list(zip(stills[0], stills[1], strict=True))
+        first_reference, first_output = _pair_frames(first_reference, first_output, examples)
+        if first_reference.name != "." or first_reference.is_video or first_output.is_video:
+            return Paired([(first_reference, first_output)], examples)
+        scenes = list(zip(_as_stills(first_reference), _as_stills(first_output), strict=True))
         for scene in scenes:  # any of these files may be a stack
             _require_equal_lengths(*scene)
         return Paired(scenes, examples)
-    names = [[footage.name for footage in side] for side in (references, outputs)]
-    pairing = joining.pair(names[0], names[1], (reference, output), "videos and folders")
-    examples[pairing.rule] = f"{first.name} with {outputs[pairing.places[0]].name}"
+    reference_names = [footage.name for footage in references]
+    output_names = [footage.name for footage in outputs]
+    pairing = joining.pair(reference_names, output_names, (reference, output), "videos and folders")
+    examples[pairing.rule] = f"{first_reference.name} with {outputs[pairing.places[0]].name}"
     scenes = [
         _pair_frames(footage, outputs[place], examples)
         for footage, place in zip(references, pairing.places, strict=True)

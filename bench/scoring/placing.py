@@ -17,49 +17,56 @@ from darkbench_adapters.errors import InputError
 UNLISTED = -1  # the label of a prediction whose class the ground truth does not list
 
 
-def carries(found: Sequence[Any], field: str) -> bool:
+def any_has(entries: Sequence[Any], field: str) -> bool:
     """Tell whether any entry has this optional field."""
-    return any(map(attrgetter(field), found))
+    return any(map(attrgetter(field), entries))
 
 
-def _with_unnamed(
-    path: Path, found: Sequence[Any], kind: str, field: str, index: dict[coco.Id, int], by_name: Sequence[int]
+def _all_places(
+    path: Path, entries: Sequence[Any], kind: str, field: str, index: dict[coco.Id, int], by_name: Sequence[int]
 ) -> Ints:
-    """Return every entry's place, given the named ones'. The others' ids serve only if names and ids agree."""
-    if len(by_name) == len(found):
+    """Return every entry's place in the index. `by_name` holds the places of those that have a name in `field`."""
+    if len(by_name) == len(entries):
         return np.array(by_name, np.int64)
-    named = [entry for entry in found if getattr(entry, field)]
+    # The ids of the entries without a name are used only if the other entries' names and ids agree.
+    named = [entry for entry in entries if getattr(entry, field)]
     for entry, place in zip(named, by_name, strict=True):
-        if index.get(key := getattr(entry, f"{kind}_id")) != place:
+        entry_id = getattr(entry, f"{kind}_id")
+        if index.get(entry_id) != place:
             raise InputError(
-                f"{path}: only {len(named):,} of its {len(found):,} entries have a {field}, and the ids of the others "
-                f"cannot be trusted: {getattr(entry, field)} is not the ground truth's {kind} {key!r}. "
+                f"{path}: only {len(named):,} of its {len(entries):,} entries have a {field}, and the ids of the "
+                f"others cannot be trusted: {getattr(entry, field)} is not the ground truth's {kind} {entry_id!r}. "
                 f"Give every entry its {field}."
             )
-    return coco.places(path, found, kind, index)
+    return coco.places(path, entries, kind, index)
 
 
 def units(
-    path: Path, found: Sequence[Any], kind: str, field: str, index: dict[coco.Id, int], names: dict[coco.Id, str]
+    path: Path, entries: Sequence[Any], kind: str, field: str, index: dict[coco.Id, int], names: dict[coco.Id, str]
 ) -> Ints:
     """Return each entry's image or video (`kind`) as its place in the index.
 
     The name in `field` decides where both files have names, since two files may number the same units differently.
     """
-    if not names or not carries(found, field):
-        return coco.places(path, found, kind, index)
-    given = list(filter(None, map(attrgetter(field), found)))
-    places = [index[key] for key in names]
-    joined = joining.join(given, list(names.values()), path, "files" if kind == "image" else "videos")
-    return _with_unnamed(path, found, kind, field, index, list(map(places.__getitem__, joined)))
+    if not names or not any_has(entries, field):
+        return coco.places(path, entries, kind, index)
+    entry_names = list(filter(None, map(attrgetter(field), entries)))
+    places = [index[unit_id] for unit_id in names]
+    joined = joining.join(entry_names, list(names.values()), path, "files" if kind == "image" else "videos")
+    return _all_places(path, entries, kind, field, index, list(map(places.__getitem__, joined)))
 
 
 def _class_key(name: str) -> str:
+    """Return a class's name without the differences of letter case, underscores and spacing."""
     return " ".join(name.casefold().replace("_", " ").split())
 
 
 def labels(
-    path: Path, found: Sequence[Any], categories: Sequence[coco.Category], index: dict[coco.Id, int], true_labels: Ints
+    path: Path,
+    entries: Sequence[Any],
+    categories: Sequence[coco.Category],
+    index: dict[coco.Id, int],
+    true_labels: Ints,
 ) -> Ints:
     """Return each entry's class as its place in the index, by its `category_name` where both files have names.
 
@@ -70,8 +77,8 @@ def labels(
     for category in categories:
         if category.name:
             by_key[_class_key(category.name)].append(category)
-    if not by_key or not carries(found, "category_name"):
-        return coco.places(path, found, "category", index)
+    if not by_key or not any_has(entries, "category_name"):
+        return coco.places(path, entries, "category", index)
     annotated = set(np.unique(true_labels).tolist())
 
     def label_of(name: str) -> int:
@@ -88,18 +95,27 @@ def labels(
             )
         return index[fitting[0].id]
 
-    given = list(filter(None, map(attrgetter("category_name"), found)))
-    known = {name: label_of(name) for name in dict.fromkeys(given)}
-    return _with_unnamed(path, found, "category", "category_name", index, list(map(known.__getitem__, given)))
+    entry_names = list(filter(None, map(attrgetter("category_name"), entries)))
+    label_by_name = {name: label_of(name) for name in dict.fromkeys(entry_names)}
+    return _all_places(
+        path, entries, "category", "category_name", index, list(map(label_by_name.__getitem__, entry_names))
+    )
 
 
-def unlisted_notes(found: Sequence[Any], label: Ints, classes: Sequence[str]) -> list[str]:
-    """Say which predictions were left out because the ground truth does not list their class."""
+def order_by_unit(unit: Ints, label: Ints) -> Ints:
+    """Return the indices of the entries whose class is listed, sorted by unit and otherwise in the file's order."""
+    order = np.argsort(unit, kind="stable")
+    listed: Ints = order[label[order] != UNLISTED]
+    return listed
+
+
+def unlisted_notes(entries: Sequence[Any], label: Ints, classes: Sequence[str]) -> list[str]:
+    """Return a note on which predictions were left out because the ground truth does not list their class."""
     unlisted = np.flatnonzero(label == UNLISTED).tolist()
     if not unlisted:
         return []
-    names = dict.fromkeys(found[entry].category_name for entry in unlisted)
+    names = dict.fromkeys(entries[index].category_name for index in unlisted)
     return [
-        f"{len(unlisted):,} of {len(found):,} predictions were left out, since the ground truth does not list their "
+        f"{len(unlisted):,} of {len(entries):,} predictions were left out, since the ground truth does not list their "
         f"class: {first_few(names)}. It lists {first_few(classes)}."
     ]

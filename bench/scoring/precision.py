@@ -1,4 +1,7 @@
-"""From ranked outcomes to precision, for the whole test set and with each group of it left out."""
+"""From ranked outcomes to precision, for the whole test set and with each group of it left out.
+
+An axis called "columns" has one entry for each jackknife group left out, then one for the whole test set.
+"""
 
 from typing import NamedTuple
 
@@ -7,111 +10,135 @@ from numpy.typing import NDArray
 
 from bench.scoring.estimates import Estimate, Floats, groups_of
 from bench.scoring.jit import kernel
+from bench.scoring.metrics import PERCENT
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-Outcomes = NDArray[np.int8]  # (thresholds, guesses)
+Outcomes = NDArray[np.int8]  # (thresholds, predictions): each is FALSE_POSITIVE, TRUE_POSITIVE or IGNORED
 
+FALSE_POSITIVE = 0
+TRUE_POSITIVE = 1
+IGNORED = 2
 RECALLS = np.linspace(0.0, 1.0, 101)  # made as the official scorers make them, to agree to the last bit
-FALSE, TRUE, IGNORED = 0, 1, 2
-PERCENT = (0.0, 100.0)
 
 
-class Tally(NamedTuple):
-    precision: Floats  # (thresholds, classes, columns), averaged over the recall points; NaN without truth
-    curves: Floats  # (thresholds, classes, recall points)
+class Precision(NamedTuple):
+    """The interpolated precision of each class. It is NaN for a class without ground truth."""
+
+    average: Floats  # (thresholds, classes, columns): the mean over the recall points
+    curves: Floats  # (thresholds, classes, recall points), on the whole test set
 
 
 def counts_without_each_group(unit: Ints, label: Ints, units: int, classes: int) -> Ints:
-    """(classes, columns): a column for each group left out, then one for the whole test set."""
+    """Return the number of entries of each class, as (classes, columns)."""
     groups = groups_of(units)
     columns = int(groups.max()) + 2
     by_group = np.bincount(label * columns + groups[unit], minlength=classes * columns).reshape(-1, columns)
-    result: Ints = by_group.sum(1, keepdims=True) - by_group
-    return result
+    counts: Ints = by_group.sum(1, keepdims=True) - by_group
+    return counts
 
 
-def tally(outcomes: Outcomes, group: Ints, label: Ints, truths: Ints) -> Tally:
-    """The guesses are sorted by class, then best first. `truths` is from `counts_without_each_group`."""
-    levels, classes = len(outcomes), len(truths)
-    result = Tally(np.full((levels, *truths.shape), np.nan), np.full((levels, classes, len(RECALLS)), np.nan))
+def accumulate(outcomes: Outcomes, group: Ints, label: Ints, truth_counts: Ints) -> Precision:
+    """Return the precision of predictions that are sorted by class and then by falling score.
+
+    `truth_counts` is from `counts_without_each_group`.
+    """
+    thresholds = len(outcomes)
+    classes = len(truth_counts)
+    average = np.full((thresholds, *truth_counts.shape), np.nan)
+    curves = np.full((thresholds, classes, len(RECALLS)), np.nan)
     starts = np.searchsorted(label, np.arange(classes + 1))
-    # Most guesses match nothing, and so have one outcome at every threshold.
-    varied = (outcomes != outcomes[0]).any(0) | (outcomes[0] == TRUE)
-    for own in np.flatnonzero(truths[:, -1]):
-        reached = _recall_points(truths[own], RECALLS)
-        area, at_hit = _walk(outcomes, varied, group, starts[own], starts[own + 1], reached)
-        result.precision[:, own] = np.where(truths[own] > 0, area / len(RECALLS), np.nan)
-        result.curves[:, own] = np.repeat(at_hit, reached[:, -1], axis=1)
-    return result
+    # Most predictions match nothing, and so have one outcome at every threshold.
+    has_match = (outcomes != outcomes[0]).any(0) | (outcomes[0] == TRUE_POSITIVE)
+    for index in np.flatnonzero(truth_counts[:, -1]):
+        reached = _recall_points_reached(truth_counts[index], RECALLS)
+        sums, at_true_positive = _interpolate(outcomes, has_match, group, starts[index], starts[index + 1], reached)
+        average[:, index] = np.where(truth_counts[index] > 0, sums / len(RECALLS), np.nan)
+        curves[:, index] = np.repeat(at_true_positive, reached[:, -1], axis=1)
+    return Precision(average, curves)
 
 
 @kernel
-def _recall_points(truths: Ints, recalls: Floats) -> NDArray[np.uint8]:
-    """How many recall points are first reached by the n-th true guess, in each column."""
-    reached = np.zeros((truths[-1] + 2, truths.size), np.uint8)
-    for column, count in enumerate(truths):
-        hit = 1
+def _recall_points_reached(truth_counts: Ints, recalls: Floats) -> NDArray[np.uint8]:
+    """Return how many recall points are first reached by the n-th true positive, as (n, columns)."""
+    reached = np.zeros((truth_counts[-1] + 2, truth_counts.size), np.uint8)
+    for column, count in enumerate(truth_counts):
+        needed = 1  # true positives
         for recall in recalls:
-            hit = max(hit, int(recall * count))
-            while hit < count and hit / count < recall:
-                hit += 1
-            reached[hit, column] += 1
+            needed = max(needed, int(recall * count))
+            while needed < count and needed / count < recall:
+                needed += 1
+            reached[needed, column] += 1
     return reached
 
 
 @kernel
-def _walk(
-    outcomes: Outcomes, varied: Flags, group: Ints, start: int, end: int, reached: NDArray[np.uint8]
+def _interpolate(
+    outcomes: Outcomes, has_match: Flags, group: Ints, start: int, end: int, reached: NDArray[np.uint8]
 ) -> tuple[Floats, Floats]:
-    """One walk up a class's ranking serves every threshold and every left-out group.
+    """Return one class's summed precision at the recall points, and its best precision from each true positive on.
 
-    Returns the summed precision at the recall points, and the best precision from each true guess on.
+    The class has the predictions from `start` up to `end`. A first pass counts them all. A second goes back from the
+    worst to the best, taking each away again and keeping the greatest precision so far. These two passes serve every
+    threshold and every left-out group, since a column's counts are the totals less its group's.
     """
-    levels, columns = len(outcomes), reached.shape[1]
-    # The guesses up to here, by group and in all: those false at every threshold, then the others by threshold.
-    plain, plain_total = np.zeros(columns, np.int32), 0
-    true, seen = np.zeros((levels, columns), np.int32), np.zeros((levels, columns), np.int32)
-    true_total, seen_total = np.zeros(levels, np.int64), np.zeros(levels, np.int64)
-    envelope, area, at_hit = np.zeros((levels, columns)), np.zeros((levels, columns)), np.zeros((levels, len(reached)))
-    for step, first, stop in ((1, start, end), (-1, end - 1, start - 1)):  # count them all, then take them away
+    levels = len(outcomes)  # IoU thresholds
+    columns = reached.shape[1]
+    # The predictions up to the current one, by group and in all. First those that are false at every threshold:
+    unmatched = np.zeros(columns, np.int32)
+    unmatched_total = 0
+    # Then, of the others, the true positives and all that are not ignored, by threshold:
+    true = np.zeros((levels, columns), np.int32)
+    true_total = np.zeros(levels, np.int64)
+    counted = np.zeros((levels, columns), np.int32)
+    counted_total = np.zeros(levels, np.int64)
+
+    envelope = np.zeros((levels, columns))
+    precision_sums = np.zeros((levels, columns))
+    at_true_positive = np.zeros((levels, len(reached)))
+    for step, first, stop in ((1, start, end), (-1, end - 1, start - 1)):
         for i in range(first, stop, step):
-            own = group[i]
-            if not varied[i]:
-                change = step * (outcomes[0, i] == FALSE)
-                plain[own] += change
-                plain_total += change
+            current_group = group[i]
+            if not has_match[i]:
+                change = step * (outcomes[0, i] == FALSE_POSITIVE)
+                unmatched[current_group] += change
+                unmatched_total += change
                 continue
             for level in range(levels):
-                if outcomes[level, i] == TRUE:
+                if outcomes[level, i] == TRUE_POSITIVE:
                     if step < 0:
-                        all_true, all_seen = true_total[level], seen_total[level] + plain_total
-                        best, total = envelope[level], area[level]
-                        kept = best[own], total[own]  # without its own group, this guess does not exist
+                        all_true = true_total[level]
+                        all_counted = counted_total[level] + unmatched_total
+                        best = envelope[level]
+                        sums = precision_sums[level]
+                        # With its group left out this prediction does not exist, so that column is put back below.
+                        saved_best = best[current_group]
+                        saved_sum = sums[current_group]
                         for column in range(columns):
-                            hits = all_true - true[level, column]
-                            best[column] = max(
-                                best[column], hits / max(all_seen - seen[level, column] - plain[column], 1)
-                            )
+                            true_count = all_true - true[level, column]
+                            count = all_counted - counted[level, column] - unmatched[column]
+                            best[column] = max(best[column], true_count / max(count, 1))
                         for column in range(columns):
-                            total[column] += best[column] * reached[np.uint64(all_true - true[level, column]), column]
-                        best[own], total[own] = kept
-                        at_hit[level, all_true] = best[-1]
-                    true[level, own] += step
+                            sums[column] += best[column] * reached[np.uint64(all_true - true[level, column]), column]
+                        best[current_group] = saved_best
+                        sums[current_group] = saved_sum
+                        at_true_positive[level, all_true] = best[-1]
+                    true[level, current_group] += step
                     true_total[level] += step
                 if outcomes[level, i] != IGNORED:
-                    seen[level, own] += step
-                    seen_total[level] += step
-    return area, at_hit
+                    counted[level, current_group] += step
+                    counted_total[level] += step
+    return precision_sums, at_true_positive
 
 
 def class_mean(values: Floats) -> Floats:
-    """The mean in percent over the classes that have truth, for each column of (classes, columns)."""
+    """Return the mean in percent over the classes that have ground truth, which are the first axis."""
     with np.errstate(invalid="ignore"):
-        result: Floats = 100 * np.nansum(values, axis=0) / np.isfinite(values).sum(0)
-    return result
+        mean: Floats = 100 * np.nansum(values, axis=0) / np.isfinite(values).sum(0)
+    return mean
 
 
-def estimate(values: Floats) -> Estimate:
+def mean_over_classes(values: Floats) -> Estimate:
+    """Return the score in percent, with its left-out values, from values of shape (classes, columns)."""
     columns = class_mean(values)
     return Estimate(float(columns[-1]), columns[:-1], PERCENT)

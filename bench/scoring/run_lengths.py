@@ -20,6 +20,8 @@ _QUOTE, _BACKSLASH, _ZERO, _COMMA, _OPEN, _CLOSE, _SPACE = b'"\\0,[] '
 
 
 class BadMask(ValueError):
+    """A mask cannot be read. The message names its frame, and `track` is its track's index."""
+
     def __init__(self, track: int, frame: int, cause: str) -> None:
         super().__init__(f"frame {frame} {cause}")
         self.track = track
@@ -29,162 +31,208 @@ class Runs(NamedTuple):
     """The masks of some tracks of one video, track by track."""
 
     edges: Edges  # where each run of object pixels starts and ends, counting down the columns
-    bounds: Ints  # (tracks * frames + 1,): the part of `edges` that is each mask's
+    bounds: Ints  # (tracks * frames + 1,): mask i has the edges from bounds[i] up to bounds[i + 1]
     areas: Ints  # (tracks, frames)
 
 
 def read_runs(tracks: Sequence[Sequence[Mask]], frames: int, height: int, width: int) -> Runs:
-    masks, size = list(chain.from_iterable(tracks)), (height, width)
+    """Return the runs of tracks that each have `frames` masks, or raise BadMask."""
+    size = (height, width)
     texts = [
-        mask.counts if type(mask) is Rle and mask.size == size else _other_text(mask, size, divmod(index, frames))
-        for index, mask in enumerate(masks)
+        mask.counts if type(mask) is Rle and mask.size == size else _counts_text(mask, size, *divmod(index, frames))
+        for index, mask in enumerate(chain.from_iterable(tracks))
     ]
-    for attempt in range(2):
+    # The compiled reader takes only the usual spelling. What it refuses is respelt, and then all are read again.
+    for is_second_try in (False, True):
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))
         edges, bounds, areas, totals = _parse(np.frombuffer(b"".join(texts), np.uint8), lengths)
-        wrong = np.flatnonzero((totals != height * width) & (lengths > 0)).tolist()
-        if not wrong:
+        failed = np.flatnonzero((totals != height * width) & (lengths > 0)).tolist()
+        if not failed:
             break
-        for index in wrong:
-            if attempt or totals[index] != _MALFORMED:
+        for index in failed:
+            track, frame = divmod(index, frames)
+            if totals[index] != _MALFORMED:
                 cause = f"has run lengths that cover {totals[index]:,} pixels of {height * width:,}"
-                malformed = "has counts that are not run lengths"
-                raise BadMask(*divmod(index, frames), malformed if totals[index] == _MALFORMED else cause)
-            texts[index] = _plainly(texts[index])
+                raise BadMask(track, frame, cause)
+            if is_second_try:
+                raise BadMask(track, frame, "has counts that are not run lengths")
+            texts[index] = _respell(texts[index])
     return Runs(edges, bounds, areas.reshape(len(tracks), frames))
 
 
-def _plainly(text: Any) -> bytes:
-    """The same counts without unusual spelling, such as 12.0 or an escaped character."""
+def _respell(text: Any) -> bytes:
+    """Return the same counts without unusual spelling, such as 12.0 or an escaped character."""
     counts = msgspec.json.decode(text)
     if isinstance(counts, list):
         counts = [int(count) if isinstance(count, float) and count.is_integer() else count for count in counts]
     return msgspec.json.encode(counts)
 
 
-def _other_text(mask: Mask, size: tuple[int, int], where: tuple[int, int]) -> Any:
+def _counts_text(mask: Mask, size: tuple[int, int], track: int, frame: int) -> Any:
+    """Return the JSON text of the run lengths of polygons, or none for an absent mask. Refuse any other mask."""
     if not mask:
         return b""
     if isinstance(mask, Rle):
-        raise BadMask(*where, f"has a mask of {mask.size[1]}x{mask.size[0]}, but the video is {size[1]}x{size[0]}")
+        cause = f"has a mask of {mask.size[1]}x{mask.size[0]}, but the video is {size[1]}x{size[0]}"
+        raise BadMask(track, frame, cause)
     from pycocotools import mask as coco_mask
 
-    reach = 4 * max(size)  # pycocotools' time and memory grow with the coordinates
-    if any(len(polygon) % 2 or max(map(abs, polygon), default=0) > reach for polygon in mask):
-        raise BadMask(*where, "has a polygon with an odd number of coordinates, or one far outside the frame")
-    if not (polygons := [polygon for polygon in mask if len(polygon) >= 6]):
+    max_coordinate = 4 * max(size)  # pycocotools' time and memory grow with the coordinates
+    if any(len(polygon) % 2 or max(map(abs, polygon), default=0) > max_coordinate for polygon in mask):
+        raise BadMask(track, frame, "has a polygon with an odd number of coordinates, or one far outside the frame")
+    polygons = [polygon for polygon in mask if len(polygon) >= 6]
+    if not polygons:
         return b""
-    return msgspec.json.encode(coco_mask.merge(coco_mask.frPyObjects(polygons, *size))["counts"].decode())
+    merged = coco_mask.merge(coco_mask.frPyObjects(polygons, *size))
+    return msgspec.json.encode(merged["counts"].decode())
 
 
 @kernel
 def _parse(text: Text, lengths: Ints) -> tuple[Edges, Ints, Ints, Ints]:
+    """Return the edges, bounds, areas and total pixels (or _MALFORMED) of masks whose texts are joined in `text`."""
     edges = np.empty(text.size, np.int32)  # no count is shorter than one character
     bounds = np.zeros(lengths.size + 1, np.int64)
-    areas, totals = np.zeros(lengths.size, np.int64), np.zeros(lengths.size, np.int64)
+    areas = np.zeros(lengths.size, np.int64)
+    totals = np.zeros(lengths.size, np.int64)
     start = 0
     for mask in range(lengths.size):
-        piece, out = text[start : start + lengths[mask]], edges[bounds[mask] :]
+        mask_text = text[start : start + lengths[mask]]
+        out = edges[bounds[mask] :]
         start += lengths[mask]
         count = 0
-        if piece.size:
-            count = _from_string(piece, out) if piece[0] == _QUOTE else _from_list(piece, out)
-        total, area, lowest = 0, 0, min(count, 0)
-        for k in range(count):
+        if mask_text.size:
+            count = _parse_string(mask_text, out) if mask_text[0] == _QUOTE else _parse_list(mask_text, out)
+        total = 0
+        area = 0
+        lowest = min(count, 0)
+        for k in range(count):  # the run lengths become edges in place
             run = out[k]
             total += run
-            area += run * (k & 1)
+            area += run * (k & 1)  # every second run is the object's
             lowest = min(lowest, run)
             out[k] = total
-        areas[mask], totals[mask] = area, total if lowest == 0 else _MALFORMED
+        areas[mask] = area
+        totals[mask] = total if lowest == 0 else _MALFORMED
         bounds[mask + 1] = bounds[mask] + max(count, 0) // 2 * 2  # a last run of background has no edges
     return edges, bounds, areas, totals
 
 
 @kernel
-def _from_string(text: Text, out: Edges) -> int:
-    """COCO's compression: five bits a character, low first; from the fourth on, less the count two before."""
-    count, value, shift, before, last, flaws = 0, 0, 0, 0, 0, 0
-    i, end = np.uint64(1), np.uint64(text.size - 1)
+def _parse_string(text: Text, out: Edges) -> int:
+    """Write the run lengths of a compressed JSON string to `out`, and return their number or _MALFORMED.
+
+    COCO stores five bits a character, the lowest first. Bit 0x20 says that more follow, and the last character's bit
+    0x10 is the sign. From the fourth run on, it stores the difference from the run two before.
+    """
+    count = 0
+    value = 0
+    shift = 0
+    second_last = 0
+    last = 0
+    errors = 0  # any bit set here means malformed, which spares a branch for each check
+    i = np.uint64(1)
+    end = np.uint64(text.size - 1)
     while i < end:
         bits = int(np.int64(text[i])) - _ZERO
         i += np.uint64(1)
-        if bits == _BACKSLASH - _ZERO:
-            flaws |= text[i] ^ _BACKSLASH
+        if bits == _BACKSLASH - _ZERO:  # JSON doubles it
+            errors |= text[i] ^ _BACKSLASH
             i += np.uint64(1)
-        flaws |= (bits >> 6) | (shift > 30)
+        errors |= (bits >> 6) | (shift > 30)
         value |= (bits & 0x1F) << (shift & 63)
         shift += 5
         if not bits & 0x20:
             value -= (bits & 0x10) << ((shift - 4) & 63)
-            value += before if count > 2 else 0
-            flaws |= value >> 31
+            value += second_last if count > 2 else 0
+            errors |= value >> 31
             out[np.uint64(count)] = value
-            count, before, last, value, shift = count + 1, last, value, 0, 0
-    return _MALFORMED if flaws or shift else count
+            count += 1
+            second_last = last
+            last = value
+            value = 0
+            shift = 0
+    return _MALFORMED if errors or shift else count
 
 
 @kernel
-def _from_list(text: Text, out: Edges) -> int:
-    count, value, digits = 0, 0, 0
+def _parse_list(text: Text, out: Edges) -> int:
+    """Write the run lengths of a JSON list of whole numbers to `out`, and return their number or _MALFORMED."""
     if text[0] != _OPEN:
         return _MALFORMED
+    count = 0
+    value = 0
+    digits = 0
     for character in text[1:]:
         if _ZERO <= character <= _ZERO + 9 and digits < 9:
-            value, digits = 10 * value + character - _ZERO, digits + 1
+            value = 10 * value + character - _ZERO
+            digits += 1
         elif character == _COMMA or character == _CLOSE:  # noqa: SIM109
             out[np.uint64(count)] = value
-            count, value, digits = count + (digits > 0), 0, 0
+            count += digits > 0
+            value = 0
+            digits = 0
         elif character > _SPACE:
             return _MALFORMED
     return count
 
 
-def intersections(guesses: Runs, truths: Runs, wanted: NDArray[np.bool_], height: int) -> Edges:
-    """The shared pixels of each wanted pair in each frame: (guesses, truths, frames)."""
-    return _intersections(
-        guesses.edges, guesses.bounds, truths.edges, truths.bounds, wanted, truths.areas.shape[1], height
-    )
+def intersections(predictions: Runs, truths: Runs, wanted: NDArray[np.bool_], height: int) -> Edges:
+    """Return the shared pixels of each wanted pair in each frame, as (predictions, truths, frames)."""
+    frames = truths.areas.shape[1]
+    return _intersections(predictions.edges, predictions.bounds, truths.edges, truths.bounds, wanted, frames, height)
 
 
 @kernel
 def _intersections(
     a: Edges, a_bounds: Ints, b: Edges, b_bounds: Ints, wanted: NDArray[np.bool_], frames: int, height: int
 ) -> Edges:
+    """Do the work of `intersections`, where `a` holds the predictions' edges and `b` the truths'."""
     shared = np.zeros((wanted.shape[0], wanted.shape[1], frames), np.int32)
     # Most pairs lie side by side, which the first and last edge show. Rows are found only for the rest.
-    a_rows, b_rows = np.full((a_bounds.size, 2), -1), np.full((b_bounds.size, 2), -1)
-    for first in range(wanted.shape[0]):
-        for second in range(wanted.shape[1]):
-            for frame in range(frames if wanted[first, second] else 0):
-                m, n = first * frames + frame, second * frames + frame
-                i, i_end, j, j_end = a_bounds[m], a_bounds[m + 1], b_bounds[n], b_bounds[n + 1]
-                if i == i_end or j == j_end or a[i_end - 1] <= b[j] or b[j_end - 1] <= a[i]:
+    a_rows = np.full((a_bounds.size, 2), -1)
+    b_rows = np.full((b_bounds.size, 2), -1)
+    for prediction in range(wanted.shape[0]):
+        for truth in range(wanted.shape[1]):
+            for frame in range(frames if wanted[prediction, truth] else 0):
+                a_mask = prediction * frames + frame
+                b_mask = truth * frames + frame
+                a_start = a_bounds[a_mask]
+                a_end = a_bounds[a_mask + 1]
+                b_start = b_bounds[b_mask]
+                b_end = b_bounds[b_mask + 1]
+                if a_start == a_end or b_start == b_end or a[a_end - 1] <= b[b_start] or b[b_end - 1] <= a[a_start]:
                     continue
                 if wanted.shape[1] > 4:  # with few truths, finding the rows costs more than it saves
-                    if a_rows[m, 0] < 0:
-                        a_rows[m, 0], a_rows[m, 1] = _rows(a, i, i_end, height)
-                    if b_rows[n, 0] < 0:
-                        b_rows[n, 0], b_rows[n, 1] = _rows(b, j, j_end, height)
-                    if a_rows[m, 1] <= b_rows[n, 0] or b_rows[n, 1] <= a_rows[m, 0]:
+                    if a_rows[a_mask, 0] < 0:
+                        a_rows[a_mask, 0], a_rows[a_mask, 1] = _row_range(a, a_start, a_end, height)
+                    if b_rows[b_mask, 0] < 0:
+                        b_rows[b_mask, 0], b_rows[b_mask, 1] = _row_range(b, b_start, b_end, height)
+                    if a_rows[a_mask, 1] <= b_rows[b_mask, 0] or b_rows[b_mask, 1] <= a_rows[a_mask, 0]:
                         continue
-                total, one = 0, np.uint64(1)
-                p, p_end, q, q_end = np.uint64(i), np.uint64(i_end), np.uint64(j), np.uint64(j_end)
-                while p < p_end and q < q_end:
-                    a_stop, b_stop = a[p + one], b[q + one]
-                    total += max(min(a_stop, b_stop) - max(a[p], b[q]), 0)
-                    p += np.uint64(2 * (a_stop <= b_stop))
-                    q += np.uint64(2 * (b_stop <= a_stop))
-                shared[first, second, frame] = total
+                # Merge the two lists of runs. Unsigned indices spare Numba's test for negative ones.
+                total = 0
+                one = np.uint64(1)
+                i = np.uint64(a_start)
+                j = np.uint64(b_start)
+                while i < np.uint64(a_end) and j < np.uint64(b_end):
+                    a_run_end = a[i + one]
+                    b_run_end = b[j + one]
+                    total += max(min(a_run_end, b_run_end) - max(a[i], b[j]), 0)
+                    i += np.uint64(2 * (a_run_end <= b_run_end))  # whichever run ends first is done
+                    j += np.uint64(2 * (b_run_end <= a_run_end))
+                shared[prediction, truth, frame] = total
     return shared
 
 
 @kernel
-def _rows(edges: Edges, start: int, end: int, height: int) -> tuple[int, int]:
-    """The first row of a mask, and the row after its last."""
-    top, bottom, column = height, 0, edges[start] // height * height
+def _row_range(edges: Edges, start: int, end: int, height: int) -> tuple[int, int]:
+    """Return the first row of a mask, and the row after its last."""
+    top = height
+    bottom = 0
+    column_start = edges[start] // height * height
     for i in range(start, end, 2):
-        while edges[i] >= column + height:
-            column += height
-        top, bottom = min(top, edges[i] - column), max(bottom, edges[i + 1] - column)
+        while edges[i] >= column_start + height:
+            column_start += height
+        top = min(top, edges[i] - column_start)
+        bottom = max(bottom, edges[i + 1] - column_start)
     return (0, height) if bottom > height else (top, bottom)  # a run may go on into the next column

@@ -15,17 +15,20 @@ def two_models(rng, videos, classes):
         rng.integers(classes, size=len(unit)),
         rng.normal(0, 0.12, videos)[unit] + rng.normal(0, 0.08, len(unit)),
     )
-    truths = ap.Truths(unit, label, np.full(len(unit), 100.0), np.zeros(len(unit), bool), {})
-    guess_unit = np.repeat(unit, 2)  # each object gets one good guess and one stray
+    truths = ap.GroundTruth(unit, label, np.full(len(unit), 100.0), np.zeros(len(unit), bool), {})
+    prediction_unit = np.repeat(unit, 2)  # each object gets one good prediction and one stray
     for skill in (0.66, 0.70):
         quality = np.column_stack(
             [np.clip(skill + ease + rng.normal(0, 0.05, len(unit)), 0, 1), np.zeros(len(unit))]
         ).ravel()
         pairs = ap.Pairs(np.arange(len(quality) + 1), np.repeat(np.arange(len(unit)), 2), quality)
-        guesses = ap.Guesses(
-            guess_unit, np.repeat(label, 2), np.full(len(quality), 100.0), quality + rng.normal(0, 0.25, len(quality))
+        predictions = ap.Predictions(
+            prediction_unit,
+            np.repeat(label, 2),
+            np.full(len(quality), 100.0),
+            quality + rng.normal(0, 0.25, len(quality)),
         )
-        problem = ap.Problem(videos, [str(k) for k in range(classes)], truths, guesses, pairs, (32.0**2, 96.0**2))
+        problem = ap.Problem(videos, [str(k) for k in range(classes)], truths, predictions, pairs, (32.0**2, 96.0**2))
         yield ap.evaluate(problem, ap.rank(problem)).scores
 
 
