@@ -40,7 +40,8 @@ def ssim(reference: Pixels, output: Pixels, white: int = 255) -> float:
     c2 = (0.03 * white) ** 2
     strips = (slice(top, top + _STRIP + WINDOW - 1) for top in range(0, len(x) - WINDOW + 1, _STRIP))
     total = sum(in_parallel(lambda rows: _ssim_sum(x[rows], y[rows], c1, c2), strips))
-    return total / ((x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN))
+    windows: int = (x.shape[0] - WINDOW + 1) * (x.shape[1] - _MARGIN)
+    return total / windows
 
 
 def _as_rows(frame: Pixels) -> Pixels:

@@ -52,7 +52,7 @@ def test_boxes_agree_with_pycocotools(tmp_path_factory, seed, coarse, prediction
     assert_same(ours, expected)
     at_half = np.ma.masked_less(100 * run.eval["precision"][0, :, :, 0, -1], 0)
     assert ours["curves"]["AP50"] == pytest.approx(at_half.mean(1).tolist())
-    assert [own["AP50"] for own in ours["per_class"].values()] == pytest.approx(at_half.mean(0).tolist())
+    assert [scores["AP50"] for scores in ours["per_class"].values()] == pytest.approx(at_half.mean(0).tolist())
 
 
 @settings(max_examples=15)
@@ -73,8 +73,8 @@ def test_overlaps_of_ragged_masks_are_those_of_their_pixels(tmp_path_factory, se
     folder, rng = tmp_path_factory.mktemp("masks"), np.random.default_rng(seed)
     masks = rng.random((12, 2, 9, 7)) < rng.choice([0, 0.03, 0.5, 1], (12, 2, 1, 1))
     entries = [
-        {"video_id": 1, "category_id": 1, "score": 1, "segmentations": [(listed, compressed)[k % 2](m) for m in own]}
-        for k, own in enumerate(masks)
+        {"video_id": 1, "category_id": 1, "score": 1, "segmentations": [(listed, compressed)[k % 2](m) for m in track]}
+        for k, track in enumerate(masks)
     ]
     truth = {"videos": [{"id": 1, "height": 9, "width": 7}], "categories": [{"id": 1}], "annotations": entries[:6]}
     problem, _ = tracks.read_problem(
@@ -103,7 +103,10 @@ def test_each_left_out_score_is_the_score_without_that_group(tmp_path, images):
             dump(tmp_path / "a.json", truth | {"annotations": kept[0]}), dump(tmp_path / "b.json", kept[1])
         )
         assert_same(
-            {name: None if np.isnan(own.left_out[group]) else own.left_out[group] for name, own in scores.items()},
+            {
+                name: None if np.isnan(score.left_out[group]) else score.left_out[group]
+                for name, score in scores.items()
+            },
             expected,
         )
 
@@ -115,7 +118,7 @@ def test_cap_and_keep_drop_the_lowest_scores(tmp_path):
         best = [
             entry
             for entry in results
-            if sum(key(own) == key(entry) and own["score"] > entry["score"] for own in results) < 4
+            if sum(key(other) == key(entry) and other["score"] > entry["score"] for other in results) < 4
         ]
         limited, by_hand = (
             bench.score_det(gt, everything, **{option: 4}),

@@ -41,7 +41,7 @@ def coverage(videos, classes, trials=600):
 
     truth, samples = measured(10**6, 100_000), [measured(seed, videos) for seed in range(trials)]
     return {
-        name: np.mean([own[name].interval()[0] <= true.value <= own[name].interval()[1] for own in samples])
+        name: np.mean([sample[name].interval()[0] <= true.value <= sample[name].interval()[1] for sample in samples])
         for name, true in truth.items()
     }
 

@@ -39,7 +39,8 @@ class Files:
         shape = "segmentations" if self.task == "vis" else "bbox"
         keys = (f"{self.unit}_id", "category_id", shape)
         self.results = [
-            {key: copy.deepcopy(own[key]) for key in keys} | {"score": 0.5} for own in self.truth["annotations"]
+            {key: copy.deepcopy(annotation[key]) for key in keys} | {"score": 0.5}
+            for annotation in self.truth["annotations"]
         ]
 
     def refused(self, *patterns):
@@ -107,7 +108,9 @@ def test_no_results_score_zero(files):
 @pytest.mark.parametrize("kind", ["on an empty unit", "repeated"])
 def test_false_positives(files, kind):
     files.truth["annotations"] = [
-        own | {"category_id": 1} for own in files.truth["annotations"] if own[f"{files.unit}_id"] in (1, 2)
+        annotation | {"category_id": 1}
+        for annotation in files.truth["annotations"]
+        if annotation[f"{files.unit}_id"] in (1, 2)
     ]
     files.make_perfect()
     count, first = len(files.results), files.results[0]
