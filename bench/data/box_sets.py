@@ -31,10 +31,11 @@ class BoxData(NamedTuple):
     bright: Stage[Photos] | None  # training images by day, of the same classes
     about: str  # the note under its table
     is_embedded: bool = False
+    test_unit: str = "images"
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
-        return self.test.value.coverage(self.name)
+        return self.test.value.coverage(self.name, self.test_unit)
 
 
 class _PartsInUse(NamedTuple):
@@ -152,7 +153,7 @@ def _from_folder(run: Run, data_set: DataSet, root: Path, benchmark: str | None 
     test = checked(run.cache, f"{name}/test", parts.test)
     bright = coco_photos(run, "train", parts.test.names) if parts.train else None
     about = data_set.about or f"The images and boxes of {name}, scored at full size."
-    return BoxData(name, parts.test.names, train, test, bright, about)
+    return BoxData(name, parts.test.names, train, test, bright, about, test_unit=data_set.test_unit or "images")
 
 
 def _benchmark(run: Run, data_set: DataSet, name: str | None = None) -> BoxData:

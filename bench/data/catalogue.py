@@ -59,7 +59,7 @@ class DataSet(NamedTuple):
     holds: str = ""  # a few words for `bench list`
     source: str = "its authors"
     terms: str = "not stated"
-    test_unit: str = "scenes"  # what a test part is counted in
+    test_unit: str | None = None  # what a table counts its test part in, in the plural; by default, the task's word
     use: Use = Use.IF_PRESENT
     stand_in: str | None = None  # the set that serves if this one is missing; after that, the embedded data does
     about: str | None = None  # the note under its tables, where the usual one would mislead
@@ -207,6 +207,7 @@ BUILT_IN = (
         holds="real blurred night frames: Table 4",
         source="https://github.com/sczhou/LEDNet",
         terms="the project's S-Lab License 1.0, which is non-commercial",
+        test_unit="scenes",
         use=Use.REQUIRED,
     ),
     DataSet(
@@ -229,6 +230,7 @@ BUILT_IN = (
         holds="any unlabelled dark footage: profiles, and Table 4",
         source="your own images and videos",
         terms="your own",
+        test_unit="scenes",
         use=Use.WITH_STAND_INS,
     ),
 )

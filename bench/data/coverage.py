@@ -19,7 +19,7 @@ class Coverage(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_whole(self) -> bool:
-        """Whether nothing was left out."""
+        """Tell whether nothing was left out."""
         return (self.used, self.frames_used) == (self.of, self.frames_of)
 
     def __str__(self) -> str:
@@ -28,7 +28,7 @@ class Coverage(Struct, frozen=True, omit_defaults=True):
 
 
 def coverage_of(data: str, unit: str, used: Sequence[Footage], whole: Sequence[Footage]) -> Coverage:
-    """Count the units and frames in `used` and in `whole`."""
+    """Return the coverage of the test set `whole` by `used`. Frames are not counted if every unit is a still."""
     frames_used = sum(footage.length for footage in used)
     frames_of = sum(footage.length for footage in whole)
     if frames_of == len(whole):

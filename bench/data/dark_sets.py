@@ -52,10 +52,11 @@ class PairData(NamedTuple):
     uncut_test: Callable[[], list[Footage]]  # one side of the whole test set, of which a scale may use a part
     about: str  # the note under its table
     simulated: bool = False
+    test_unit: str = "pairs"
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
-        return coverage_of(self.name, "pairs", [pair.bright for pair in self.test.value], self.uncut_test())
+        return coverage_of(self.name, self.test_unit, [pair.bright for pair in self.test.value], self.uncut_test())
 
 
 def through_camera(run: Run, videos: Stage[Videos]) -> Stage[Videos]:
@@ -193,11 +194,16 @@ def _simulated_pair_data(run: Run) -> PairData:
     return PairData(f"{data.name}-simulated", train, test, uncut_test, about, simulated=True)
 
 
-def _real_pair_data(run: Run, name: str, splits: Splits[list[Pair]], about: str | None) -> PairData:
+def _real_pair_data(run: Run, data_set: DataSet, name: str, splits: Splits[list[Pair]]) -> PairData:
     settings = run.settings
     train = checked(run.cache, f"{name}/train", _cut_pairs(splits.train, settings.train_videos, settings.video_frames))
     test = checked(run.cache, f"{name}/test", _cut_pairs(splits.test, settings.test_pairs, settings.pair_frames))
-    return PairData(name, train, test, lambda: [pair.bright for pair in splits.test], about or f"Real pairs of {name}.")
+
+    def uncut_test() -> list[Footage]:
+        return [pair.bright for pair in splits.test]
+
+    about = data_set.about or f"Real pairs of {name}."
+    return PairData(name, train, test, uncut_test, about, test_unit=data_set.test_unit or "pairs")
 
 
 def _find_pairs(run: Run) -> list[PairData]:
@@ -207,7 +213,7 @@ def _find_pairs(run: Run) -> list[PairData]:
     real = []
     for data_set in sets_with_role(run, catalogue.ENHANCEMENT):
         for name, splits in _paired_benchmarks(run, data_set).items():
-            real.append(_real_pair_data(run, name, splits, data_set.about))
+            real.append(_real_pair_data(run, data_set, name, splits))
     return real or [_simulated_pair_data(run)]
 
 

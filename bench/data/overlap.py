@@ -19,21 +19,25 @@ from darkbench_adapters.errors import InputError
 
 type Thumbnails = NDArray[np.uint8]  # (frames, _SIDE * _SIDE), grey
 
-_SIDE = 32
-_PHOTO_SIDE = 8 * _SIDE
+_SIDE = 32  # of a thumbnail
+_PHOTO_SIDE = 8 * _SIDE  # the short side at which a larger photograph is decoded
 _TRAINING_FRAMES = 8  # of each training video; they are compared with every test frame
 _BLOCK = 2048  # thumbnails that are compared at once
 # Two thumbnails show one picture if they differ nowhere by more than saving it again would cause. Two moments of one
 # street do differ by more, where somebody stands.
 _LEAST_CORRELATION = 0.998
 _MOST_DIFFERENCE = 0.2  # of the picture's standard deviation
-_LEAST_DEVIATION = 2.0  # levels; blank frames are alike without being copies
+_LEAST_DEVIATION = 2.0  # grey levels; blank frames are alike without being copies
 
 
 def _footage_in(content: Content) -> list[Footage]:
     """Return every side of every scene. Large photographs are decoded at a reduced size."""
-    sides = [side for scene in scenes_in(content) for side in scene.sides]
-    return [decoded_small(side, _PHOTO_SIDE) if min(side.annotated or (0,)) > _PHOTO_SIDE else side for side in sides]
+    footage = []
+    for scene in scenes_in(content):
+        for side in scene.sides:
+            is_large_photo = side.annotated is not None and min(side.annotated) > _PHOTO_SIDE
+            footage.append(decoded_small(side, _PHOTO_SIDE) if is_large_photo else side)
+    return footage
 
 
 def _thumbnails(scenes: Sequence[Footage], frames_each: int | None) -> tuple[Thumbnails, list[str]]:
@@ -45,7 +49,9 @@ def _thumbnails(scenes: Sequence[Footage], frames_each: int | None) -> tuple[Thu
         return [cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).ravel() for grey in greys]
 
     by_scene = list(in_parallel(of_scene, scenes))
-    names = [footage.name for footage, thumbnails in zip(scenes, by_scene, strict=True) for _ in thumbnails]
+    names = []
+    for footage, thumbnails in zip(scenes, by_scene, strict=True):
+        names += [footage.name] * len(thumbnails)
     return np.concatenate(by_scene), names
 
 
@@ -97,7 +103,8 @@ def refuse_overlap(scores: Stage[Any]) -> None:
     test_sets = [stage for stage in _real_data_behind([scores]) if stage not in training_sets]
     for test in test_sets:
         for train in training_sets:
-            if repeats := _repeats_stage(test, train).value:
+            repeats = _repeats_stage(test, train).value
+            if repeats:
                 listed = first_few(f"{tested} (as {trained})" for tested, trained in repeats.items())
                 raise InputError(
                     f"{test.label}: these are in {train.label} too, so they would be learnt from and then tested on: "

@@ -56,9 +56,9 @@ class Photos(NamedTuple):
         """Return the name of each class, or its id where it has none."""
         return tuple(category.name or str(category.id) for category in self.categories)
 
-    def coverage(self, data: str) -> Coverage:
+    def coverage(self, data: str, unit: str = "images") -> Coverage:
         """Return how much of the whole set these images are."""
-        return Coverage(data, "images", len(self.photos), len(self.uncut or self.photos))
+        return Coverage(data, unit, len(self.photos), len(self.uncut or self.photos))
 
     def scenes(self) -> list[Scene]:
         """Return each image as footage, with its annotated size; or the stream, if there is one."""

@@ -76,10 +76,10 @@ class Videos(NamedTuple):
         """Tell whether any video has a track."""
         return any(video.tracks for video in self.videos)
 
-    def coverage(self, data: str) -> Coverage:
+    def coverage(self, data: str, unit: str = "videos") -> Coverage:
         """Return how much of the whole set these videos are."""
         used = [video.footage for video in self.videos]
-        return coverage_of(data, "videos", used, [video.footage for video in self.uncut] or used)
+        return coverage_of(data, unit, used, [video.footage for video in self.uncut] or used)
 
     def scenes(self) -> list[Scene]:
         """Return each video's footage, with the size of its masks."""

@@ -35,10 +35,11 @@ class VisData(NamedTuple):
     labelled: bool = True  # whether the test videos have annotations
     from_coco: Mapping[int, Id] | None = None  # the category id for each COCO id that a COCO model may answer with
     is_stand_in: bool = False
+    test_unit: str = "videos"
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
-        return self.test.value.coverage(self.name)
+        return self.test.value.coverage(self.name, self.test_unit)
 
 
 def cut_to_scale(run: Run, videos: Sequence[LabelledVideo], count: int | None) -> list[LabelledVideo]:
@@ -107,7 +108,8 @@ def _real(run: Run, data_set: DataSet) -> VisData:
         test = train
         labelled = True
     from_coco = data_set.from_coco() if data_set.from_coco else None
-    return VisData(name, train, test, labelled, from_coco, is_stand_in=data_set.use is Use.STAND_IN)
+    is_stand_in = data_set.use is Use.STAND_IN
+    return VisData(name, train, test, labelled, from_coco, is_stand_in, data_set.test_unit or "videos")
 
 
 def _find(run: Run) -> VisData:

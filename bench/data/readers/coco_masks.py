@@ -18,8 +18,9 @@ TO_YOUTUBE_VIS_2019: dict[Id, int] = {
     21: 15, 22: 32, 23: 20, 24: 30, 25: 22, 35: 33, 36: 33, 41: 5, 42: 27, 43: 40,
 }  # fmt: skip
 TRAINING_ONLY = (2, 35)  # a bicycle is no motorbike, and skis are no snowboard
-CLASSES = 91
+CLASSES = 91  # COCO's ids are below this
 _FILE = "instances_train2017.json"
+_PROBED_IMAGES = 20  # a folder holds the images if it has any of these
 
 
 class _Instance(Struct):
@@ -30,30 +31,30 @@ class _Instance(Struct):
 
 
 def read_stills(root: Path) -> Videos:
+    """Return each training image that shows one of the classes, without its crowds."""
     file = child(folder_holding(root, _FILE), _FILE)
     assert file is not None
     truth = coco_json.read_json(file, coco_json.ImageTruth[_Instance], "det", results=False)
     if not all(image.file_name and image.height and image.width for image in truth.images):
         raise InputError(f"{file}: every image needs a file_name, a height and a width.")
-    homes = folders_where(root, lambda folder: any((folder / image.file_name).exists() for image in truth.images[:20]))
-    if not homes:
+
+    def holds_images(folder: Path) -> bool:
+        return any((folder / image.file_name).exists() for image in truth.images[:_PROBED_IMAGES])
+
+    image_folders = folders_where(root, holds_images)
+    if not image_folders:
         raise NoImages(f"{root}: it has annotations, but no train2017 images.")
     tracks = defaultdict(list)
     for instance in coco_json.require_annotations(file, truth.annotations):
         if instance.category_id in TO_YOUTUBE_VIS_2019 and not instance.iscrowd:
-            label = TO_YOUTUBE_VIS_2019[instance.category_id]
-            tracks[instance.image_id].append(TrueTrack(instance.image_id, label, [instance.segmentation]))
-    stills = [
-        LabelledVideo(
-            Footage(image.file_name, (homes[0] / image.file_name,)),
-            image.id,
-            (image.height, image.width),
-            tracks[image.id],
-        )
-        for image in truth.images
-        if tracks[image.id]
-    ]
-    return Videos(stills, [Category(label) for label in sorted(set(TO_YOUTUBE_VIS_2019.values()))])
+            category_id = TO_YOUTUBE_VIS_2019[instance.category_id]
+            tracks[instance.image_id].append(TrueTrack(instance.image_id, category_id, [instance.segmentation]))
+    stills = []
+    for image in truth.images:
+        if tracks[image.id]:
+            footage = Footage(image.file_name, (image_folders[0] / image.file_name,))
+            stills.append(LabelledVideo(footage, image.id, (image.height, image.width), tracks[image.id]))
+    return Videos(stills, [Category(category_id) for category_id in sorted(set(TO_YOUTUBE_VIS_2019.values()))])
 
 
 def read_set(root: Path) -> Splits[Videos | None]:

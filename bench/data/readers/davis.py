@@ -13,22 +13,22 @@ from bench.scoring.coco_json import Category, TrueTrack
 from darkbench_adapters.errors import InputError
 
 
-def _names(listing: Path) -> list[str]:
-    """One video a line; the 2016 download instead has a frame's path and its mask's."""
-    lines = [
-        line.split()[0]
-        for line in read_bytes(listing, 1 << 24).decode("utf-8-sig", "replace").splitlines()
-        if line.strip()
-    ]
-    if not lines:
+def _video_names(listing: Path) -> list[str]:
+    """Return the videos that a list names, one a line. The 2016 download instead has a frame's path and its mask's."""
+    text = read_bytes(listing, 1 << 24).decode("utf-8-sig", "replace")
+    entries = [line.split()[0] for line in text.splitlines() if line.strip()]
+    if not entries:
         raise InputError(f"{listing}: it lists no videos.")
-    return list(dict.fromkeys(line.split("/")[-2] if "/" in line else line for line in lines))
+    names = [entry.split("/")[-2] if "/" in entry else entry for entry in entries]
+    return list(dict.fromkeys(names))
 
 
 def read_split(root: Path, split: str) -> Videos:
+    """Return the videos of "train" or "val" at 480p, by the 2017 list if there is one."""
     home = folder_holding(root, "ImageSets")
     listing = child(home, *(f"ImageSets/{edition}/{split}.txt" for edition in ("2017", "2016", "480p")))
-    annotations, frames = child(home, "Annotations/480p"), child(home, "JPEGImages/480p")
+    annotations = child(home, "Annotations/480p")
+    frames = child(home, "JPEGImages/480p")
     if listing is None or annotations is None:
         raise InputError(f"{home}: expected ImageSets/2016/{split}.txt (or 2017) and Annotations/480p.")
     if frames is None:
@@ -40,16 +40,18 @@ def read_split(root: Path, split: str) -> Videos:
         number, name = numbered
         folder = frame_folders.get(name.lower())
         mask_folder = mask_folders.get(name.lower())
-        if folder is None or mask_folder is None or not (files := images_in(folder)):
+        files = images_in(folder) if folder else []
+        if folder is None or mask_folder is None or not files:
             raise InputError(f"{home}: the video {name!r} of {listing.name} has no frames or no masks.")
         mask_files = {path.stem: path for path in images_in(mask_folder)}
-        if unmatched := sorted(mask_files.keys() ^ {file.stem for file in files}):
+        unmatched = sorted(mask_files.keys() ^ {file.stem for file in files})
+        if unmatched:
             raise InputError(f"{folder}: these frames lack their image or their mask: {first_few(unmatched)}.")
         size, objects = read_objects([mask_files[file.stem] for file in files])
         tracks = [TrueTrack(number, 1, object_masks) for object_masks in objects]
         return LabelledVideo(Footage(folder.name, tuple(files)), number, size, tracks)
 
-    videos = list(in_parallel(read_video, enumerate(_names(listing), start=1)))
+    videos = list(in_parallel(read_video, enumerate(_video_names(listing), start=1)))
     if split == "train" and not any(video.tracks for video in videos):
         raise InputError(f"{annotations}: the masks of {listing.name} are all empty, so there is nothing to train on.")
     return Videos(videos, [Category(1, "object")])

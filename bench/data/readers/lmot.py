@@ -12,8 +12,14 @@ from bench.media.images import images_in
 from bench.runtime.files import read_bytes, subfolders
 from darkbench_adapters.errors import InputError
 
+_DARK = "img_dark_rgb"
+_BRIGHT = "img_light_rgb"
+_LABELS = "gt/gt.txt"
+
 
 class Sequence(NamedTuple):
+    """The files of one video. Its bright frames and its labels may not be downloaded."""
+
     name: str
     dark: tuple[Path, ...]
     bright: tuple[Path, ...]
@@ -21,6 +27,8 @@ class Sequence(NamedTuple):
 
 
 class Box(NamedTuple):
+    """One row of gt.txt, in pixels."""
+
     frame: int  # from 1
     track: int
     left: float
@@ -31,40 +39,39 @@ class Box(NamedTuple):
 
 
 def read_split(root: Path, split: str) -> list[Sequence]:
-    """`split` is train or val. The RAW folders, img_dark and img_light, are not pictures and are passed over."""
-    parts: dict[str, dict[str, Path]] = {}
-    for home in folders_where(root, lambda folder: folder.name.lower() == split):
-        for sequence in subfolders(home):
-            for part in ("img_dark_rgb", "img_light_rgb", "gt/gt.txt"):
-                if found := child(sequence, part):
-                    parts.setdefault(sequence.name, {})[part] = found
-    if not parts:
-        raise InputError(
-            f"{root}: expected {split}/LMOT-nn/img_dark_rgb. Join and unpack the parts of each archive first."
-        )
+    """Return the sequences of "train" or "val". The RAW folders, img_dark and img_light, are passed over."""
+    parts_by_sequence: dict[str, dict[str, Path]] = {}
+    for split_folder in folders_where(root, lambda folder: folder.name.lower() == split):
+        for sequence_folder in subfolders(split_folder):
+            for part in (_DARK, _BRIGHT, _LABELS):
+                if path := child(sequence_folder, part):
+                    parts_by_sequence.setdefault(sequence_folder.name, {})[part] = path
+    if not parts_by_sequence:
+        raise InputError(f"{root}: expected {split}/LMOT-nn/{_DARK}. Join and unpack the parts of each archive first.")
     sequences = []
-    for name, own in sorted(parts.items()):
-        dark, bright = (
-            tuple(images_in(own[part])) if part in own else () for part in ("img_dark_rgb", "img_light_rgb")
-        )
+    for name, parts in sorted(parts_by_sequence.items()):
+        dark = images_in(parts[_DARK]) if _DARK in parts else []
+        bright = images_in(parts[_BRIGHT]) if _BRIGHT in parts else []
         if not dark:
-            raise InputError(f"{root}: the sequence {split}/{name} has no frames in img_dark_rgb.")
-        sequences.append(Sequence(name, dark, bright, own.get("gt/gt.txt")))
+            raise InputError(f"{root}: the sequence {split}/{name} has no frames in {_DARK}.")
+        sequences.append(Sequence(name, tuple(dark), tuple(bright), parts.get(_LABELS)))
     return sequences
 
 
 def read_boxes(path: Path) -> list[Box]:
+    """Return the boxes of a gt.txt that are to be evaluated."""
     boxes = []
     lines = read_bytes(path, 1 << 30).decode("utf-8-sig", "replace").splitlines()
     for number, row in enumerate(csv.reader(lines), start=1):
         if not "".join(row).strip():
             continue
         try:
-            frame, track, left, top, width, height, evaluated, category = values = [float(cell) for cell in row[:8]]
-            if not math.isfinite(sum(values)):
-                raise ValueError
+            values = [float(cell) for cell in row[:8]]
         except ValueError:
-            raise InputError(f"{path}, line {number}: expected nine numbers with commas between them.") from None
+            values = []
+        if len(values) < 8 or not math.isfinite(sum(values)):
+            raise InputError(f"{path}, line {number}: expected nine numbers with commas between them.")
+        frame, track, left, top, width, height, evaluated, category = values
         if evaluated:  # the README calls this column "ignore", but 1 means "evaluate", as in MOT17
             boxes.append(Box(int(frame), int(track), left, top, width, height, int(category)))
     if not boxes:

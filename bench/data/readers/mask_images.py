@@ -1,6 +1,6 @@
 """Reading a video's mask images as objects, however their ids are stored: by palette, grey level or colour."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
@@ -41,13 +41,13 @@ def _values_in(ids: IdMap) -> set[int]:
 
 
 def _fills_an_area(value: int, id_maps: Sequence[IdMap]) -> bool:
-    """Say whether the value covers 3x3 pixels somewhere, as an object does and a soft edge does not."""
+    """Tell whether the value covers 3x3 pixels somewhere, as an object does and a soft edge does not."""
     square = np.ones((3, 3), np.uint8)
     return any(cv2.erode((ids == value).view(np.uint8), square, borderValue=0).any() for ids in id_maps)
 
 
 def _is_one_soft_object(values: set[int], id_maps: Sequence[IdMap]) -> bool:
-    """Say whether these are a white object's masks, with grey only along its edge."""
+    """Tell whether these are a white object's masks, with grey only along its edge."""
     greys = values - {_WHITE}
     if max(values) != _WHITE or (greys and max(greys) < _LEAST_SHADE):
         return False
@@ -61,6 +61,20 @@ def _object_values(values: set[int], id_maps: Sequence[IdMap]) -> list[int]:
     if white_is_an_object and _fills_an_area(_WHITE, id_maps):
         others.add(_WHITE)
     return sorted(others)
+
+
+def _are_mostly_blends(values: Sequence[int], id_maps: Sequence[IdMap]) -> bool:
+    """Tell whether most of these shades or colours lie only along edges, as smoothing leaves them."""
+    if len(values) <= 1 or max(values) < _LEAST_SHADE:
+        return False
+    if len(values) > _MOST_OBJECTS:
+        return True
+    solid_count = sum(_fills_an_area(value, id_maps) for value in values)
+    return len(values) > 2 * solid_count
+
+
+def _mask_track(masks_in_frames: Iterable[NDArray[np.bool_]]) -> list[Mask]:
+    return [masks.encode(mask) for mask in masks_in_frames]
 
 
 def read_objects(files: Sequence[Path]) -> tuple[Size, list[list[Mask]]]:
@@ -78,16 +92,11 @@ def read_objects(files: Sequence[Path]) -> tuple[Size, list[list[Mask]]]:
         return (height, width), []
     is_lossy_grey = files[0].suffix.lower() in _LOSSY_SUFFIXES and _WHITE // 2 < max(values) <= _WHITE
     if is_lossy_grey or _is_one_soft_object(values, id_maps):
-        return (height, width), [[masks.encode(ids > _WHITE // 2) for ids in id_maps]]
+        return (height, width), [_mask_track(ids > _WHITE // 2 for ids in id_maps)]
     objects = _object_values(values, id_maps)
-    has_blends = len(objects) > 1 and max(objects) >= _LEAST_SHADE and len(objects) > _count_solid(objects, id_maps) * 2
-    if has_blends:
+    if _are_mostly_blends(objects, id_maps):
         raise InputError(
             f"{files[0].parent}: its masks hold {len(objects):,} shades or colours, most of them only along edges. "
             "Save them with one value an object, without smoothing or lossy compression."
         )
-    return (height, width), [[masks.encode(ids == value) for ids in id_maps] for value in objects]
-
-
-def _count_solid(values: Sequence[int], id_maps: Sequence[IdMap]) -> int:
-    return 0 if len(values) > _MOST_OBJECTS else sum(_fills_an_area(value, id_maps) for value in values)
+    return (height, width), [_mask_track(ids == value for ids in id_maps) for value in objects]

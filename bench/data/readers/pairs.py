@@ -38,113 +38,143 @@ _DID_TRAIN = """1-2 4-8 10 13 15 17 20-22 30-32 35 37-38 42-43 45 47-49 52-54 56
 
 
 def _did_names(listing: str) -> list[str]:
-    spans = [[int(end) for end in span.split("-")] for span in listing.split()]
-    return [f"video{number}" for span in spans for number in range(span[0], span[-1] + 1)]
+    """Return the folder names of numbers and ranges such as "4-8 10"."""
+    names = []
+    for span in listing.split():
+        first, _, last = span.partition("-")
+        names += [f"video{number}" for number in range(int(first), int(last or first) + 1)]
+    return names
 
 
 DID = Splits(_did_names(_DID_TRAIN), _did_names(_DID_TEST))
 
 
-def _pair(name: str, dark: Path, bright: Path | None, size: Size | None = None) -> Pair:
-    """By position after sorting: the two sides' names need not agree."""
-    low, high = images_in(dark, _FRAMES), images_in(bright, _FRAMES) if bright else []
-    if not low or len(low) != len(high):
+def _pair_by_position(name: str, dark_folder: Path, bright_folder: Path | None, size: Size | None = None) -> Pair:
+    """Return two folders' frames paired in sorted order, since the two sides' names need not agree."""
+    dark = images_in(dark_folder, _FRAMES)
+    bright = images_in(bright_folder, _FRAMES) if bright_folder else []
+    if not dark or len(dark) != len(bright):
         raise InputError(
-            f"{dark}: it has {len(low)} frames and its bright side {len(high)}; they must be equal and not 0."
+            f"{dark_folder}: it has {len(dark)} frames and its bright side {len(bright)}; they must be equal and not 0."
         )
     return Pair(
-        Footage(name, tuple(low), size, resizing="bilinear"), Footage(name, tuple(high), size, resizing="bilinear")
+        Footage(name, tuple(dark), size, resizing="bilinear"), Footage(name, tuple(bright), size, resizing="bilinear")
     )
 
 
 def _sequences(home: Path, size: Size | None = None) -> dict[str, Pair]:
-    dark, bright = child(home, "input", "LQ"), child(home, "GT")
+    """Return the sequences of a folder that holds input (or LQ) and GT, by name."""
+    dark = child(home, "input", "LQ")
+    bright = child(home, "GT")
     if dark is None or bright is None:
         raise InputError(f"{home}: expected the folders input (or LQ) and GT.")
-    bright_sides = children(bright)
+    bright_folders = children(bright)
     return {
-        folder.name: _pair(folder.name, folder, bright_sides.get(folder.name.lower()), size)
+        folder.name: _pair_by_position(folder.name, folder, bright_folders.get(folder.name.lower()), size)
         for folder in subfolders(dark)
     }
 
 
-def _require(home: Path, names: Iterable[str], found: dict[str, Pair]) -> None:
-    if absent := [name for name in names if name not in found]:
-        raise InputError(f"{home}: these sequences of the official split are missing: {first_few(absent)}.")
+def _require(home: Path, names: Iterable[str], sequences: dict[str, Pair]) -> None:
+    missing = [name for name in names if name not in sequences]
+    if missing:
+        raise InputError(f"{home}: these sequences of the official split are missing: {first_few(missing)}.")
+
+
+def _images_by_stem(folder: Path | None) -> dict[str, Path]:
+    return {path.stem: path for path in images_in(folder)} if folder else {}
+
+
+def _lol_split(home: Path, name: str) -> list[Pair]:
+    dark = _images_by_stem(child(home, f"{name}/low"))
+    bright = _images_by_stem(child(home, f"{name}/high"))
+    unpaired = sorted(dark.keys() ^ bright.keys())
+    if unpaired or not dark:
+        cause = f"these lack their other half: {first_few(unpaired)}" if unpaired else "found none"
+        raise InputError(f"{home / name}: expected the same images in low and high; {cause}.")
+    return [Pair(Footage(stem, (dark[stem],)), Footage(stem, (bright[stem],))) for stem in dark]
 
 
 def read_lol(root: Path) -> Splits[list[Pair]]:
+    """Return LOL's training pairs, our485, and its test pairs, eval15."""
     home = folder_holding(root, "our485")
+    return Splits(_lol_split(home, "our485"), _lol_split(home, "eval15"))
 
-    def split(name: str) -> list[Pair]:
-        sides = [child(home, f"{name}/{side}") for side in ("low", "high")]
-        low, high = ({path.stem: path for path in images_in(side)} if side else {} for side in sides)
-        if not low or low.keys() != high.keys():
-            lacking = (
-                f"these lack their other half: {first_few(sorted(low.keys() ^ high.keys()))}"
-                if low or high
-                else "found none"
-            )
-            raise InputError(f"{home / name}: expected the same images in low and high; {lacking}.")
-        return [Pair(Footage(stem, (low[stem],)), Footage(stem, (high[stem],))) for stem in low]
 
-    return Splits(split("our485"), split("eval15"))
+def _folder_split(home: Path, name: str) -> list[Pair]:
+    dark = child(home, f"{name}/dark", f"{name}/low")
+    bright = child(home, f"{name}/bright", f"{name}/high")
+    if dark is None or bright is None:
+        raise InputError(f"{home}: expected the folders {name}/dark and {name}/bright.")
+    return [Pair(*scene) for scene in pair_up(dark, bright)]
 
 
 def read_folders(root: Path) -> Splits[list[Pair]]:
-    """train and test, each with dark and bright, paired as `bench score enhance` pairs them."""
+    """Return the pairs in train and in test, each with dark and bright, paired as `bench score enhance` pairs them."""
     home = folder_holding(root, "train")
+    return Splits(_folder_split(home, "train"), _folder_split(home, "test"))
 
-    def split(name: str) -> list[Pair]:
-        sides = child(home, f"{name}/dark", f"{name}/low"), child(home, f"{name}/bright", f"{name}/high")
-        if sides[0] is None or sides[1] is None:
-            raise InputError(f"{home}: expected the folders {name}/dark and {name}/bright.")
-        return [Pair(*scene) for scene in pair_up(sides[0], sides[1])]
 
-    return Splits(split("train"), split("test"))
+def _sdsd_folders(root: Path) -> dict[str, Path]:
+    """Return the folder of each of SDSD's benchmarks that is downloaded."""
+    homes: dict[str, Path] = {}
+    for home in folders_where(root, lambda folder: child(folder, "input", "LQ")):
+        path = home.relative_to(root).as_posix().lower()
+        places = [place for place in ("indoor", "outdoor") if place in path]
+        if places:
+            name = f"sdsd-static-{places[0]}" if "_static_" in path else f"sdsd-{places[0]}"
+            if name not in homes or "_np" in path:  # the owners score on the arrays
+                homes[name] = home
+    return homes
 
 
 def read_sdsd(root: Path) -> dict[str, Splits[list[Pair]]]:
-    """Indoor and outdoor are separate benchmarks, and so are their static versions."""
-    homes: dict[str, Path] = {}
-    for home in folders_where(root, lambda folder: child(folder, "input", "LQ")):
-        where = home.relative_to(root).as_posix().lower()
-        if place := next((place for place in ("indoor", "outdoor") if place in where), None):
-            name = f"sdsd-static-{place}" if "_static_" in where else f"sdsd-{place}"
-            if name not in homes or "_np" in where:  # the owners score on the arrays
-                homes[name] = home
+    """Return SDSD's benchmarks by name. Indoor and outdoor are separate ones, and so are their static versions."""
+    homes = _sdsd_folders(root)
     if not homes:
         raise InputError(f"{root}: expected indoor_np or outdoor_np (or _png), with input and GT inside.")
-    sets = {}
-    for name, home in homes.items():
-        found = _sequences(home, _SDSD_SIZE)
-        _require(home, _SDSD_TEST[name], found)
-        # A second take, such as pair1_2, is the same scene; pair10 is not.
-        tested = dict.fromkeys(key for key in found if key.removesuffix("_2") in _SDSD_TEST[name])
-        train = [pair for key, pair in found.items() if key not in tested]
+    benchmarks = {}
+    for benchmark, home in homes.items():
+        sequences = _sequences(home, _SDSD_SIZE)
+        _require(home, _SDSD_TEST[benchmark], sequences)
+        train = []
+        test = []
+        for name, pair in sequences.items():
+            # A second take, such as pair1_2, is the same scene; pair10 is not.
+            if name.removesuffix("_2") in _SDSD_TEST[benchmark]:
+                test.append(pair.first(SCORED_FRAMES))
+            else:
+                train.append(pair)
         if not train:
             raise InputError(f"{home}: it holds only test sequences.")
-        sets[name] = Splits(train, [found[key].first(SCORED_FRAMES) for key in tested])
-    return sets
+        benchmarks[benchmark] = Splits(train, test)
+    return benchmarks
 
 
 def read_did(root: Path) -> Splits[list[Pair]]:
+    """Return the videos of the owners' training list, and the first frames of those of their test list."""
     home = folder_holding(root, "input")
-    found = _sequences(home)
-    _require(home, [*DID.train, *DID.test], found)
-    return Splits([found[name] for name in DID.train], [found[name].first(SCORED_FRAMES) for name in DID.test])
+    sequences = _sequences(home)
+    _require(home, [*DID.train, *DID.test], sequences)
+    return Splits([sequences[name] for name in DID.train], [sequences[name].first(SCORED_FRAMES) for name in DID.test])
 
 
 def read_bvi_rlv(root: Path) -> Splits[list[Pair] | None]:
-    """Every scene, since the official split is not published. Each light level has its own bright side."""
+    """Return every scene as the training part, since the official split is not published."""
+
+    @cache
+    def bright_scenes_in(home: Path) -> dict[str, Path]:
+        return children(child(home, "gt") or home / "gt")
+
     pairs = []
-    bright_scenes = cache(lambda home: children(child(home, "gt") or home / "gt"))
     for scene in folders_where(root, lambda folder: child(folder, "low_light_10", "low_light_20")):
-        is_rearranged = scene.parent.name.lower() == "input"
-        rearranged = bright_scenes(scene.parents[1]).get(scene.name.lower()) if is_rearranged else None
-        for level in (10, 20):
+        bright_scene = scene
+        if scene.parent.name.lower() == "input":  # rearranged as input and gt, for the owners' code
+            bright_scene = bright_scenes_in(scene.parents[1]).get(scene.name.lower(), scene)
+        for level in (10, 20):  # each light level has its own bright side
             if dark := child(scene, f"low_light_{level}"):
-                pairs.append(_pair(f"{scene.name}/{level}", dark, child(rearranged or scene, f"normal_light_{level}")))
+                bright = child(bright_scene, f"normal_light_{level}")
+                pairs.append(_pair_by_position(f"{scene.name}/{level}", dark, bright))
     if not pairs:
         raise InputError(f"{root}: expected scenes that hold low_light_10 and normal_light_10.")
     return Splits(pairs, None)

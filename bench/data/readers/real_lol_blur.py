@@ -9,12 +9,16 @@ from bench.media.footage import Footage
 
 
 def read_scenes(root: Path) -> list[Footage]:
-    """0000_0082.png and 075_blur_9.png belong to the scenes 0000 and 075; plain numbers to their folder."""
+    """Return the frames by scene.
+
+    0000_0082.png and 075_blur_9.png belong to the scenes 0000 and 075. A plain number belongs to its folder.
+    """
     scenes: dict[str, list[Path]] = defaultdict(list)
     for footage in footage_under(root):
         for file in footage.files:
             prefix, separator, _ = file.stem.partition("_")
-            scenes[(Path(footage.name) / (prefix if separator else "")).as_posix()].append(file)
+            scene = Path(footage.name, prefix) if separator else Path(footage.name)
+            scenes[scene.as_posix()].append(file)
     return [Footage(name, tuple(files)) for name, files in scenes.items()]
 
 

@@ -43,7 +43,8 @@ def test_results_for_the_whole_set_are_scored_on_the_part_that_is_used(cli):
         '[adapters.theirs]\nrole = "detector"\npredictions = "theirs.json"'
     )
     done = cli("run", "nod", "--rows", "theirs", *SMOKE, "--json")
-    ((row,), coverage) = done.json[0]["rows"], done.json[0]["coverage"]
+    (row,) = done.json[0]["rows"]
+    coverage = done.json[0]["coverage"]
     assert (coverage["used"], coverage["of"], row["without_prediction"]) == (6, 12, {"AP": 1})
     assert row["metrics"]["AP"] == pytest.approx(100 * 84 / 101)  # five of six objects reach 84 of 101 recalls
     assert "Test images with no prediction: theirs 1." in cli("run", "nod", "--rows", "theirs", *SMOKE).out

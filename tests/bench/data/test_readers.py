@@ -71,8 +71,10 @@ def test_coco_maps_classes_by_id_and_drops_crowds(tmp_path):
     "listing", ["bear\r\n\r\n", "\ufeffBear", "/JPEGImages/480p/bear/00000.jpg /Annotations/480p/bear/00000.png \n"]
 )
 def test_davis_with_several_objects(tmp_path, listing):
-    home, labels = tmp_path / "DAVIS", box_mask(0) * 2
-    labels[:4], labels[-4:] = 1, 255
+    home = tmp_path / "DAVIS"
+    labels = box_mask(0) * 2
+    labels[:4] = 1
+    labels[-4:] = 255
     save(home / "JPEGImages/480p/bear/00000.jpg", picture(0))
     (home / "Annotations/480p/bear").mkdir(parents=True)
     indexed = Image.fromarray(labels)
@@ -138,7 +140,7 @@ def test_sdsd(tmp_path):
     static = ["pair1", "pair1_2", "pair4", "pair9", "pair11", "pair19", "pair21", "pair10", "pair10_2"]
     trees.pairs(tmp_path / "indoor_static_np", static, dark="LQ")
     sets = pairs.read_sdsd(tmp_path)
-    assert {name: [pair.dark.name for pair in own.train] for name, own in sets.items()} == {
+    assert {name: [pair.dark.name for pair in splits.train] for name, splits in sets.items()} == {
         "sdsd-indoor": ["pair1", "pair2"],
         "sdsd-static-indoor": ["pair10", "pair10_2"],
     }
@@ -176,9 +178,8 @@ def test_real_lol_blur_groups_by_prefix(tmp_path):
 @pytest.mark.parametrize("merged", [False, True])
 def test_lmot_s(tmp_path, merged):
     trees.lmot(tmp_path / "lmot", merged)
-    assert [(own.name, len(own.dark), own.dark[0].suffix) for own in lmot.read_split(tmp_path / "lmot", "train")] == [
-        ("LMOT-02", 4, ".png")
-    ]
+    (sequence,) = lmot.read_split(tmp_path / "lmot", "train")
+    assert (sequence.name, len(sequence.dark), sequence.dark[0].suffix) == ("LMOT-02", 4, ".png")
     calls = []
 
     def stopping(frame, boxes):
@@ -237,9 +238,9 @@ def test_data_check_finds_gaps_faults_and_overlap(tmp_path, cli):
         save(tmp_path / f"data/LOL/{split}/low/{name}.png", picture(key) // 9)
     trees.youtube_vis(tmp_path / "data/ytvis_2019", labelled=False)
     report = cli("data", "check", "--data", "data", "--json").json
-    sets = {own["name"]: own for own in report["sets"]}
+    sets = {entry["name"]: entry for entry in report["sets"]}
     assert sets["lol"]["parts"]["lol/test"] == {"scenes": 2, "frames": 2} and "no labels" in sets["ytvis_2019"]["note"]
     assert sets["did"]["status"] == "missing" and "github.com/ciki000/DID" in sets["did"]["note"]
-    assert [(own["test"], own["train"]) for own in report["overlaps"]] == [("lol/test/8", "lol/train/1")]
+    assert [(entry["test"], entry["train"]) for entry in report["overlaps"]] == [("lol/test/8", "lol/train/1")]
     save(tmp_path / "data/LOL/eval15/low/7.png", picture(0, size=(40, 40)))
     assert "7.png" in cli("data", "check", "data", status=2).out
