@@ -68,8 +68,8 @@ class DataSet(NamedTuple):
     from_coco: Callable[[], Mapping[int, Any]] | None = None  # returns its category id for each COCO id that has one
 
 
-def _reader(name: str) -> Lazy:
-    return Lazy(f"bench.data.readers.{name}")
+def _reader(name: str) -> Callable[..., Any]:
+    return Lazy(f"bench.data.readers.{name}").__call__
 
 
 YOUTUBE_VIS = Layout("youtube-vis", _reader("youtube_vis:read_set"))

@@ -88,7 +88,7 @@ def _segment_boxes(
     visible = np.flatnonzero((corners[:, 2:] - corners[:, :2] >= 1).all(1))
     if not visible.size:
         return
-    for index, mask in zip(visible, segment(frame, corners[visible]), strict=True):
+    for index, mask in zip(visible.tolist(), segment(frame, corners[visible]), strict=True):
         left, top = np.floor(corners[index, :2]).astype(int)
         right, bottom = np.ceil(corners[index, 2:]).astype(int)
         inside_box = np.zeros_like(mask)

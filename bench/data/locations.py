@@ -153,7 +153,7 @@ def _load(run: Run, data_set: DataSet) -> Splits[Stage[Any]]:
     folder = set_folders(run)[data_set.name]
     if run.validation and not data_set.layout.has_val_part:
         raise InputError(f"{folder}: --validation needs a val part, and the layout of {data_set.name} has none.")
-    options = {"validation": True} if run.validation else {}
+    options: dict[str, Any] = {"validation": True} if run.validation else {}
     name, splits = next(iter(read_benchmarks(run, data_set, **options).items()))
 
     def stage_of(part: str, content: Any) -> Stage[Any]:

@@ -43,7 +43,7 @@ def _find_annotations(root: Path, split: str) -> tuple[Path, Path]:
 
 
 def _read_truth(file: Path, split: str) -> VideoTruth[TrueTrack]:
-    truth = coco_json.read_json(file, VideoTruth[TrueTrack], "vis", results=False)
+    truth: VideoTruth[TrueTrack] = coco_json.read_json(file, VideoTruth[TrueTrack], "vis", results=False)
     if not truth.videos or not all(video.file_names for video in truth.videos):
         raise InputError(f"{file}: it lists no videos, or a video without file_names.")
     annotations = truth.annotations or []
