@@ -1,4 +1,4 @@
-"""The error for bad input, which is exit status 2, and those for a failing plug-in or memory, which are 1."""
+"""The errors shown to users. Bad input gives exit status 2; a failing plug-in or a lack of memory gives 1."""
 
 import errno
 import re
@@ -29,21 +29,22 @@ def as_out_of_memory(error: BaseException) -> OutOfMemory | None:
     if isinstance(error, OutOfMemory):
         return error
     amount = _AMOUNT.search(str(error))
-    asked = f" when {amount[1]} more were needed" if amount else ""
+    shortfall = f" when {amount[1]} more were needed" if amount else ""
     if _NO_GPU_MEMORY.search(str(error)):
         return OutOfMemory(
-            f"The GPU's memory ran out{asked}. Stop other programs that use it, or choose a GPU with more. "
+            f"The GPU's memory ran out{shortfall}. Stop other programs that use it, or choose a GPU with more. "
             "A training needs less with --set micro_batch=1."
         )
-    refused = isinstance(error, OSError) and error.errno == errno.ENOMEM
-    if isinstance(error, MemoryError) or refused or _NO_MEMORY.search(str(error)):
+    is_enomem = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    if isinstance(error, MemoryError) or is_enomem or _NO_MEMORY.search(str(error)):
         return OutOfMemory(
-            f"Memory ran out{asked}. Give a smaller input or smaller settings, or use a machine with more memory."
+            f"Memory ran out{shortfall}. Give a smaller input or smaller settings, or use a machine with more memory."
         )
     return as_out_of_memory(error.__cause__) if error.__cause__ else None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Return the error for an unknown name. It suggests the closest known name, and lists them all."""
     names = list(known)
     close = get_close_matches(name.lower(), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""

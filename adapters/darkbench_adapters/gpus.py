@@ -18,7 +18,7 @@ class Gpus(NamedTuple):
 
 
 def find_gpus() -> Gpus:
-    """Ask PyTorch for its GPUs, and look for the cause if one is there but of no use."""
+    """Return the GPUs that PyTorch sees, with the cause if the machine has one that cannot be used."""
     import torch
 
     with warnings.catch_warnings(action="ignore"):  # they say at length what `problem` says
@@ -29,9 +29,10 @@ def find_gpus() -> Gpus:
 
 
 def _why_too_old(name: str) -> str | None:
-    """PyTorch calls a GPU available even if it has no kernels for it."""
+    """Return a message if the first GPU is older than any that this build of PyTorch supports."""
     import torch
 
+    # PyTorch calls a GPU available even if it has no kernels for it.
     built_for = [int(number) for number in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
     major, minor = torch.cuda.get_device_capability(0)
     if built_for and 10 * major + minor < min(built_for):
@@ -43,6 +44,7 @@ def _why_too_old(name: str) -> str | None:
 
 
 def _why_unseen() -> str | None:
+    """Return why PyTorch sees no GPU, or None if the machine has none."""
     import torch
 
     if torch.backends.mps.is_available():

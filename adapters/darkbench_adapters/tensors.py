@@ -30,12 +30,14 @@ def check_device(name: str | None) -> None:
 
 
 def has_gpu() -> bool:
+    """Return whether PyTorch sees a CUDA GPU."""
     import torch
 
     return torch.cuda.is_available()
 
 
 def best_device(name: str | None) -> torch.device:
+    """Return the named device, once checked. With no name, return the GPU if there is one, or else the CPU."""
     import torch
 
     check_device(name)
@@ -43,16 +45,17 @@ def best_device(name: str | None) -> torch.device:
 
 
 def floats(array: NDArray[Any], module: Module) -> Tensor:
+    """Return a copy of the array as a float32 tensor on the module's device."""
     import torch
 
     return torch.tensor(array, device=next(module.parameters()).device).float()
 
 
 def unit_images(pixels: Clip, module: Module) -> Tensor:
-    """(..., H, W, 3) levels as (..., 3, H, W) in [0, 1], still channels-last in memory."""
+    """Convert uint8 pixels, (..., H, W, 3), to (..., 3, H, W) in [0, 1], still channels-last in memory."""
     return floats(pixels, module).div_(255).movedim(-1, -3)
 
 
 def levels(image: Tensor) -> Frame:
-    """(3, H, W) in [0, 1] as a frame."""
+    """Convert an image, (3, H, W) in [0, 1], to a uint8 frame, (H, W, 3), by clipping and rounding."""
     return (255 * image.clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()

@@ -1,4 +1,4 @@
-"""Lin et al.'s degradation estimation network: a U-Net whose bottleneck also gives eight noise labels."""
+"""Lin et al.'s degradation estimation network (DEN): a U-Net whose bottleneck also gives eight noise labels."""
 
 from itertools import pairwise
 
@@ -13,25 +13,41 @@ _HALVINGS = 4
 
 def _double_conv(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1), nn.SELU(), nn.Conv2d(outputs, outputs, 3, padding=1), nn.SELU()
+        nn.Conv2d(inputs, outputs, 3, padding=1),
+        nn.SELU(),
+        nn.Conv2d(outputs, outputs, 3, padding=1),
+        nn.SELU(),
     )
 
 
+def _down_block(inputs: int, outputs: int) -> nn.Sequential:
+    """Halve the size by a depthwise convolution, then convolve twice."""
+    return nn.Sequential(nn.Conv2d(inputs, inputs, 2, stride=2, groups=inputs), _double_conv(inputs, outputs))
+
+
 class Den(nn.Module):
+    """The estimator, for square patches of side `patch`. The defaults are the published network."""
+
     def __init__(self, width: int = 32, patch: int = 64) -> None:
         super().__init__()
         widths = [width * factor for factor in (1, 2, 4, 8, 8)]
+        decoder_widths = list(pairwise(reversed(widths)))
         self.first = _double_conv(3, width)
-        self.down = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(a, a, 2, stride=2, groups=a), _double_conv(a, b)) for a, b in pairwise(widths)
-        )
-        self.up = nn.ModuleList(nn.ConvTranspose2d(a, b, 2, stride=2) for a, b in pairwise(widths[::-1]))
-        self.merge = nn.ModuleList(_double_conv(2 * b, b) for b in widths[-2::-1])
+        self.down = nn.ModuleList(_down_block(inputs, outputs) for inputs, outputs in pairwise(widths))
+        self.up = nn.ModuleList(nn.ConvTranspose2d(inputs, outputs, 2, stride=2) for inputs, outputs in decoder_widths)
+        self.merge = nn.ModuleList(_double_conv(2 * outputs, outputs) for _, outputs in decoder_widths)
         self.last = nn.Conv2d(width, 3, 1)
-        wide = 16 * width
+
+        head_width = 16 * width
+        bottleneck_side = patch >> _HALVINGS
         self.head = nn.Sequential(
-            *(nn.Conv2d(widths[-1], wide, 3, padding=1), nn.ReLU(), nn.Conv2d(wide, wide, 3, padding=1), nn.Tanh()),
-            *(nn.Flatten(), nn.Linear(wide * (patch >> _HALVINGS) ** 2, 128), nn.ReLU()),
+            nn.Conv2d(widths[-1], head_width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(head_width, head_width, 3, padding=1),
+            nn.Tanh(),
+            nn.Flatten(),
+            nn.Linear(head_width * bottleneck_side**2, 128),
+            nn.ReLU(),
             nn.Linear(128, len(NOISE_MAXIMA)),
         )
         for module in self.modules():
@@ -40,11 +56,12 @@ class Den(nn.Module):
                 nn.init.zeros_(module.get_parameter("bias"))
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """From (B, 3, patch, patch) in [0, 1] to the labels and the dark patch without its noise."""
-        skips = [self.first(patches.contiguous(memory_format=torch.channels_last))]
+        """Return the noise labels, (B, 8), of dark patches, (B, 3, patch, patch) in [0, 1], and those denoised."""
+        x = self.first(patches.contiguous(memory_format=torch.channels_last))
+        skips = []
         for down in self.down:
-            skips.append(down(skips[-1]))
-        x = skips.pop()
+            skips.append(x)
+            x = down(x)
         labels = self.head(x)
         for up, merge in zip(self.up, self.merge, strict=True):
             x = merge(torch.cat([skips.pop(), up(x)], dim=1))
@@ -52,4 +69,6 @@ class Den(nn.Module):
 
 
 def losses(predicted: tuple[Tensor, Tensor], labels: Tensor, noiseless: Tensor) -> dict[str, Tensor]:
-    return {"labels": F.mse_loss(predicted[0], labels), "reconstruction": F.l1_loss(predicted[1], noiseless)}
+    """Return the labels' mean squared error, and the L1 error of the denoised patches."""
+    predicted_labels, denoised = predicted
+    return {"labels": F.mse_loss(predicted_labels, labels), "reconstruction": F.l1_loss(denoised, noiseless)}

@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 
     from darkbench_reference.nod.retinanet import ImageOutline
 
-_STRIDE = 32
+_STRIDE = 32  # images are padded to a multiple of this
+_NO_LABEL = -1  # stands for a class that the pretrained detector lacks
 
 
 class RetinaNet(Struct, frozen=True, tag="retinanet"):
+    """A RetinaNet, as the detector of a `NodDetector`."""
+
     backbone: str
     width: int = 256
     least_anchor: int = 32
@@ -31,43 +34,52 @@ class RetinaNet(Struct, frozen=True, tag="retinanet"):
     coco: bool = False  # it starts from torchvision's COCO model instead
 
     def own_classes(self) -> list[str]:
+        """Return the names of the classes that it was pretrained on, if any, in the order of its labels."""
         from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
         return list(RetinaNet_ResNet50_FPN_Weights.COCO_V1.meta["categories"]) if self.coco else []
 
     def build(self, new_classes: int | None) -> Module:
+        """Return the network with random weights, for `new_classes` classes or else its pretrained ones."""
         from torchvision.ops import FrozenBatchNorm2d
 
         from darkbench_reference.nod import retinanet
 
         classes = new_classes or len(self.own_classes())
         network: Module = retinanet.RetinaNet(self.backbone, classes, self.width, self.least_anchor)
-        for norm in network.modules() if self.coco else ():
-            if isinstance(norm, FrozenBatchNorm2d):
-                norm.eps = 0.0  # as that model was trained
+        if self.coco:
+            for layer in network.modules():
+                if isinstance(layer, FrozenBatchNorm2d):
+                    layer.eps = 0.0  # as that model was trained
         return network
 
     def initialise(self, network: Any) -> None:
+        """Load the COCO model's weights, or the backbone's."""
         if self.coco:
             from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
-            self.load(
-                network, pretrained.download(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url), "torchvision's RetinaNet"
-            )
+            tensors = pretrained.download(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url)
+            self.load(network, tensors, "torchvision's RetinaNet")
         elif self.pretrained:
             pretrained.load_resnet(network.backbone.body, self.pretrained)
 
     def load(self, network: Module, tensors: dict[str, Tensor], source: Path | str) -> None:
-        """A class layer for other classes is left as it starts. torchvision itself translates its older names."""
-        own = {key: value for key, value in network.state_dict().items() if ".cls_logits." in key}
-        kept = {key: value for key, value in own.items() if key in tensors and tensors[key].shape != value.shape}
+        """Load a checkpoint of torchvision's RetinaNet, but not its class layer if that is for other classes."""
+        new_class_layer = {
+            key: value
+            for key, value in network.state_dict().items()
+            if ".cls_logits." in key and key in tensors and tensors[key].shape != value.shape
+        }
         try:
-            network.load_state_dict(tensors | kept)
+            network.load_state_dict(tensors | new_class_layer)  # torchvision itself translates its older names
         except RuntimeError as error:
-            raise InputError(f"{source} does not fit this model: {' '.join(str(error).split())[:300]}") from None
+            detail = " ".join(str(error).split())[:300]
+            raise InputError(f"{source} does not fit this model: {detail}") from None
 
 
 class Hub(Struct, frozen=True, tag="hub"):
+    """One of transformers' detection models, as the detector of a `NodDetector`."""
+
     pretrained: str  # a repository, or a folder
     content: str | None = None  # a folder's hash, or a repository's revision
 
@@ -75,19 +87,22 @@ class Hub(Struct, frozen=True, tag="hub"):
         return Path(self.pretrained) if Path(self.pretrained).is_dir() else pretrained.hub_folder(self.pretrained)
 
     def own_classes(self) -> list[str]:
+        """Return the names of the classes that it was pretrained on, in the order of its labels."""
         from darkbench_adapters.detection.hub_detector import class_names
 
         return class_names(self._folder())
 
     def build(self, new_classes: int | None) -> Module:
+        """Return the pretrained network, with a new class layer if `new_classes` is given."""
         from darkbench_adapters.detection.hub_detector import HubDetector
 
         return HubDetector(self._folder(), new_classes)
 
     def initialise(self, network: Module) -> None:
-        """It is built with its weights."""
+        """Do nothing, since it is built with its weights."""
 
     def load(self, network: Module, tensors: dict[str, Tensor], source: Path | str) -> None:
+        """Raise InputError: these models are read from a folder, not from a checkpoint file."""
         raise InputError(f"{source}: name a transformers model by its folder, as hf:FOLDER.")
 
 
@@ -102,6 +117,7 @@ class Restorer(Struct, frozen=True):
     halvings: int
 
     def build(self, classes: int) -> Module:
+        """Return the U-Net, under the name that it has in a `NodDetector`'s module."""
         from torch import nn
 
         from darkbench_reference.nod.unet import UNet
@@ -109,24 +125,40 @@ class Restorer(Struct, frozen=True):
         return nn.ModuleDict({"unet": UNet(self.width, self.halvings)})
 
     def initialise(self, module: Module) -> None:
-        """It starts from random weights."""
+        """Do nothing, since it starts from random weights."""
 
     def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        """Raise InputError: there is no published checkpoint to import."""
         raise InputError(f"{file}: NOD's authors published no weights, so there is no importer.")
 
     def sample(self, bright: Frame, rng: np.random.Generator) -> EnhanceSample:
+        """Return a training pair: the corrupted frame, and the frame itself."""
         return EnhanceSample(augment.corrupt(bright, rng)[None], bright)
 
     def losses(self, module: Any, batch: Sequence[EnhanceSample], progress: float) -> dict[str, Tensor]:
-        corrupted, bright = (unit_images(np.stack(column), module) for column in zip(*batch, strict=True))
+        """Return the L1 error of the restored frames."""
+        corrupted = unit_images(np.stack([sample.frames for sample in batch]), module)  # (B, 1, 3, H, W)
+        bright = unit_images(np.stack([sample.truth for sample in batch]), module)
         return {"restoration": (module["unet"](corrupted[:, 0]) - bright).abs().mean()}
 
     def enhance(self, module: Any, frames: Clip) -> Frame:
+        """Return the restored frame of a window of one."""
         return levels(module["unet"](unit_images(frames, module))[0])
 
 
+def _comparable(names: Sequence[str]) -> list[str]:
+    return [name.strip().lower() for name in names]
+
+
+def _round_up_to_stride(length: int) -> int:
+    return -(-length // _STRIDE) * _STRIDE
+
+
 class NodDetector(Struct, frozen=True):
-    """A detector for the classes `names`. One that knows them all by name keeps its class layer."""
+    """A detector for the classes `names`, with any of NOD's parts.
+
+    A pretrained detector that knows all these classes by name keeps its class layer.
+    """
 
     kind: ClassVar[str] = "nod-detector"
     version: ClassVar[int] = 2
@@ -140,63 +172,86 @@ class NodDetector(Struct, frozen=True):
 
     @property
     def pretrained(self) -> str | None:
+        """The repository or folder of the detector's starting weights, if any."""
         return self.detector.pretrained
 
     @property
     def needs(self) -> list[str]:
-        """The weights that it downloads."""
+        """The names of the weights that it downloads."""
         if isinstance(self.detector, RetinaNet) and self.detector.coco:
             return [pretrained.COCO_RETINANET]
         return [self.pretrained] if self.pretrained and not Path(self.pretrained).is_dir() else []
 
     @property
     def as_written(self) -> bool:
+        """Whether it must run without mixed precision."""
         return isinstance(self.detector, Hub)  # these place boxes in their own layers, which half precision cannot
 
     def class_names(self) -> list[str]:
+        """Return the names of the classes that it reports: `names`, or else the pretrained detector's."""
         return list(self.names) or self.detector.own_classes()
 
     def build(self, classes: int) -> Module:
+        """Return a module with the parts "detector" and, if there is one, "unet".
+
+        Its attribute `detector_labels` holds the detector's label for each of `class_names`.
+        """
         from torch import nn
 
-        own = [name.strip().lower() for name in self.detector.own_classes()]
-        places = [own.index(name) if name in own else -1 for name in (name.strip().lower() for name in self.names)]
-        keeps = self.as_it_comes or (-1 not in places and len(set(places)) == len(places))
-        module: Any = nn.ModuleDict({"detector": self.detector.build(None if keeps else len(places))})
-        module.own_labels = places if keeps and places else list(range(len(places or own)))
+        known = _comparable(self.detector.own_classes())
+        labels = [known.index(name) if name in known else _NO_LABEL for name in _comparable(self.names)]
+        knows_all = _NO_LABEL not in labels and len(set(labels)) == len(labels)
+        keeps_class_layer = self.as_it_comes or knows_all
+
+        module = nn.ModuleDict({"detector": self.detector.build(None if keeps_class_layer else len(labels))})
+        if not labels:
+            labels = list(range(len(known)))
+        elif not keeps_class_layer:
+            labels = list(range(len(labels)))
+        vars(module)["detector_labels"] = labels
         if self.unet is not None:  # last, so that the detector starts as it does without it
-            module.update(self.unet.build(0))
+            module["unet"] = self.unet.build(0).get_submodule("unet")
         if self.fetch:
             self.initialise(module)
-        built: Module = module
-        return built
+        return module
 
     def initialise(self, module: Any) -> None:
+        """Give the detector its pretrained weights."""
         self.detector.initialise(module["detector"])
 
     def import_weights(self, module: Any, file: Path, *, whole: bool) -> None:
+        """Load a checkpoint file into the detector."""
         from darkbench_adapters.weights import checkpoints
 
         self.detector.load(module["detector"], checkpoints.read(file), file)
 
     def augment(self, sample: BoxSample, rng: np.random.Generator) -> BoxSample:
-        of_shuffle, of_light = rng.spawn(2)
+        """Return the sample after block shuffle and patch-wise light, where they are switched on."""
+        shuffle_rng, light_rng = rng.spawn(2)
         image = sample.image
         if self.shuffle_chance:
-            image = augment.block_shuffle(image, sample.boxes, of_shuffle, self.shuffle_chance)
-        return sample._replace(image=augment.patch_light(image, of_light) if self.patch_light else image)
+            image = augment.block_shuffle(image, sample.boxes, shuffle_rng, self.shuffle_chance)
+        if self.patch_light:
+            image = augment.patch_light(image, light_rng)
+        return sample._replace(image=image)
 
-    def _seen(
+    def _detector_input(
         self, module: Any, frames: Sequence[Frame], other_sizes: Sequence[tuple[int, int]] = ()
     ) -> tuple[Tensor, list[tuple[int, int]]]:
-        """The frames as the detector gets them, padded to hold `other_sizes` too, and their sizes before padding."""
+        """Return the frames as the detector gets them, (B, 3, H, W), and their sizes before padding.
+
+        They are padded to hold `other_sizes` too, and have passed through the U-Net if there is one.
+        """
         sizes = [(frame.shape[0], frame.shape[1]) for frame in frames]
-        padded = [-(-max(sides) // _STRIDE) * _STRIDE for sides in zip(*sizes, *other_sizes, strict=True)]
-        batch = np.zeros((len(frames), *padded, 3), np.uint8)
-        for slot, frame in zip(batch, frames, strict=True):
-            slot[: frame.shape[0], : frame.shape[1]] = frame
+        heights, widths = zip(*sizes, *other_sizes, strict=True)
+        shape = (len(frames), _round_up_to_stride(max(heights)), _round_up_to_stride(max(widths)), 3)
+        batch = np.zeros(shape, np.uint8)
+        for padded, frame in zip(batch, frames, strict=True):
+            padded[: frame.shape[0], : frame.shape[1]] = frame
         images = unit_images(batch, module)
-        return images if self.unet is None else module["unet"](images), sizes
+        if self.unet is not None:
+            images = module["unet"](images)
+        return images, sizes
 
     def outline(self, sample: BoxSample) -> ImageOutline:
         """Return the image's size and its number of objects."""
@@ -212,25 +267,31 @@ class NodDetector(Struct, frozen=True):
         targets = [
             {
                 "boxes": floats(sample.boxes, module),
-                "labels": floats(np.take(module.own_labels, sample.labels), module).long(),
+                "labels": floats(np.take(module.detector_labels, sample.labels), module).long(),
             }
             for sample in batch
         ]
         # Padding adds anchors, so every part of the batch is padded as the whole would be.
-        images, sizes = self._seen(module, [sample.image for sample in batch], [outline.size for outline in outlines])
+        batch_sizes = [outline.size for outline in outlines]
+        images, sizes = self._detector_input(module, [sample.image for sample in batch], batch_sizes)
         losses: dict[str, Tensor] = module["detector"].losses(images, sizes, targets, outlines)
         return losses
 
     def detect(self, module: Any, frame: Frame) -> Boxes:
-        (found,) = module["detector"].detect(*self._seen(module, [frame]))
-        boxes, scores, labels = (found[key].cpu().numpy() for key in ("boxes", "scores", "labels"))
-        kept, ours = np.nonzero(labels[:, None] == np.array(module.own_labels))
-        return Boxes(boxes[kept], scores[kept], ours)
+        """Return the frame's detections, with labels that index `class_names`. Other classes are dropped."""
+        images, sizes = self._detector_input(module, [frame])
+        (detections,) = module["detector"].detect(images, sizes)
+        arrays = {key: detections[key].cpu().numpy() for key in ("boxes", "scores", "labels")}
+        kept, labels = np.nonzero(arrays["labels"][:, None] == np.array(module.detector_labels))
+        return Boxes(arrays["boxes"][kept], arrays["scores"][kept], labels)
 
     def enhanced(self, module: Module, frame: Frame) -> Frame:
-        """What the detector is shown."""
-        return levels(self._seen(module, [frame])[0][0])[: frame.shape[0], : frame.shape[1]]
+        """Return the frame as the detector is shown it, after the U-Net if there is one."""
+        images, _ = self._detector_input(module, [frame])
+        return levels(images[0])[: frame.shape[0], : frame.shape[1]]
 
     def features(self, module: Any, crops: Clip) -> NDArray[np.float32]:
-        vectors: NDArray[np.float32] = module["detector"].features(self._seen(module, list(crops))[0]).cpu().numpy()
+        """Return the detector's feature vector for each crop: (N, C) from (N, H, W, 3)."""
+        images, _ = self._detector_input(module, list(crops))
+        vectors: NDArray[np.float32] = module["detector"].features(images).cpu().numpy()
         return vectors

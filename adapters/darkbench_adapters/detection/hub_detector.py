@@ -1,4 +1,7 @@
-"""Any of transformers' detection models, with the three methods of our RetinaNet."""
+"""Any of transformers' detection models, with the three methods of our RetinaNet.
+
+As there, `images` is (B, 3, H, W) in [0, 1], and `sizes` holds each image's height and width before padding.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -19,65 +22,79 @@ from darkbench_reference.nod.retinanet import ImageOutline, Sizes, Target
 
 
 def class_names(folder: Path) -> list[str]:
-    names = _loaded(AutoConfig, folder).id2label
-    return [str(names.get(number, "N/A")) for number in range(len(names))]
+    """Return the class names of the model in this folder, in the order of its labels."""
+    names = _from_pretrained(AutoConfig, folder).id2label
+    return [str(names.get(label, "N/A")) for label in range(len(names))]
 
 
-def _loaded(kind: Any, folder: Path, **options: Any) -> Any:
+def _from_pretrained(auto_class: Any, folder: Path, **options: Any) -> Any:
+    """Load a configuration, processor or model from the folder, without running any code from it."""
     pretrained.quiet_transformers()
     try:
-        return kind.from_pretrained(folder, trust_remote_code=False, **options)
+        return auto_class.from_pretrained(folder, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(f"{folder}: not a detection model of transformers ({str(error).splitlines()[0]}).") from None
 
 
 class HubDetector(nn.Module):
+    """The pretrained model in a folder. With `new_classes`, its class layer starts anew."""
+
     def __init__(self, folder: Path, new_classes: int | None) -> None:
-        """With `new_classes`, the class layer starts anew."""
         super().__init__()
         changes = {} if new_classes is None else {"num_labels": new_classes, "ignore_mismatched_sizes": True}
-        self.network = _loaded(AutoModelForObjectDetection, folder, use_safetensors=True, **changes)
-        self.processor = _loaded(AutoImageProcessor, folder)
+        self.network = _from_pretrained(AutoModelForObjectDetection, folder, use_safetensors=True, **changes)
+        self.processor = _from_pretrained(AutoImageProcessor, folder)
         self.takes_mask = "pixel_mask" in inspect.signature(self.network.forward).parameters
 
     def _inputs(self, images: Tensor, sizes: Sizes, other_sizes: Sizes = ()) -> dict[str, Tensor]:
-        """Boxes are fractions of each image, so padding is either masked or stretched away."""
-        processor, fixed = self.processor, dict(self.processor.size)
-        if getattr(processor, "do_normalize", False):
-            images = normalize(images, processor.image_mean, processor.image_std)
-        if fixed.get("height") or not self.takes_mask:
-            size = (fixed["height"], fixed["width"]) if fixed.get("height") else images.shape[2:]
-            own = (image[None, :, :height, :width] for image, (height, width) in zip(images, sizes, strict=True))
-            return {"pixel_values": torch.cat([F.interpolate(image, size, mode="bilinear") for image in own])}
-        mask = images.new_zeros(len(images), *map(max, zip(*sizes, *other_sizes, strict=True)), dtype=torch.long)
-        for inside, (height, width) in zip(mask, sizes, strict=True):
-            inside[:height, :width] = 1
-        return {"pixel_values": images[..., : mask.shape[1], : mask.shape[2]] * mask[:, None], "pixel_mask": mask}
+        """Return the network's arguments. Boxes are fractions of each image, so padding is masked or stretched away."""
+        if getattr(self.processor, "do_normalize", False):
+            images = normalize(images, self.processor.image_mean, self.processor.image_std)
+        fixed_size = dict(self.processor.size)
+        if fixed_size.get("height"):
+            return {"pixel_values": _stretch(images, sizes, (fixed_size["height"], fixed_size["width"]))}
+        if not self.takes_mask:
+            return {"pixel_values": _stretch(images, sizes, images.shape[2:])}
+
+        heights, widths = zip(*sizes, *other_sizes, strict=True)
+        masks = images.new_zeros(len(images), max(heights), max(widths), dtype=torch.long)
+        for mask, (height, width) in zip(masks, sizes, strict=True):
+            mask[:height, :width] = 1
+        return {"pixel_values": images[..., : max(heights), : max(widths)] * masks[:, None], "pixel_mask": masks}
 
     def losses(
         self, images: Tensor, sizes: Sizes, targets: Sequence[Target], batch: Sequence[ImageOutline]
     ) -> dict[str, Tensor]:
         """Return these images' part of the loss of the whole `batch`."""
-        labels = [
-            {
-                "class_labels": target["labels"],
-                "boxes": box_convert(target["boxes"], "xyxy", "cxcywh") / images.new_tensor(size[::-1] * 2),
-            }
-            for target, size in zip(targets, sizes, strict=True)
-        ]
+        labels = []
+        for target, (height, width) in zip(targets, sizes, strict=True):
+            boxes = box_convert(target["boxes"], "xyxy", "cxcywh") / images.new_tensor([width, height, width, height])
+            labels.append({"class_labels": target["labels"], "boxes": boxes})
         outputs = self.network(**self._inputs(images, sizes, [image.size for image in batch]), labels=labels)
         counts = [len(target["labels"]) for target in targets]
         return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Sizes) -> list[Target]:
+        """Return each image's boxes, scores and labels, with no threshold on the score."""
         outputs = self.network(**self._inputs(images, sizes))
-        found: list[Target] = self.processor.post_process_object_detection(outputs, 0.0, list(sizes))
-        return found
+        detections: list[Target] = self.processor.post_process_object_detection(outputs, 0.0, list(sizes))
+        return detections
 
     def features(self, images: Tensor) -> Tensor:
-        """The encoder's output, averaged over the image."""
-        outputs = self.network(**self._inputs(images, [(images.shape[2], images.shape[3])] * len(images)))
-        states: Tensor = outputs.get("encoder_last_hidden_state", outputs.last_hidden_state)
-        states = states[-1].flatten(2).mT if isinstance(states, list | tuple) else states
-        return states.float().mean(1)
+        """Return the encoder's output, averaged over each image: (B, C)."""
+        sizes = [(images.shape[2], images.shape[3])] * len(images)
+        outputs = self.network(**self._inputs(images, sizes))
+        states = outputs.get("encoder_last_hidden_state", outputs.last_hidden_state)
+        # Some encoders give tokens, (B, N, C), and others a map for each level, (B, C, h, w).
+        tokens: Tensor = states[-1].flatten(2).mT if isinstance(states, list | tuple) else states
+        return tokens.float().mean(1)
+
+
+def _stretch(images: Tensor, sizes: Sizes, new_size: Sequence[int]) -> Tensor:
+    """Cut off each image's padding, and resize the rest to `new_size`."""
+    stretched = [
+        F.interpolate(image[None, :, :height, :width], tuple(new_size), mode="bilinear")
+        for image, (height, width) in zip(images, sizes, strict=True)
+    ]
+    return torch.cat(stretched)

@@ -15,7 +15,10 @@ from transformers.loss.loss_lw_detr import LwDetrForObjectDetectionLoss
 
 
 def part_of_batch_loss(network: Any, outputs: Any, counts: Sequence[int], batch_counts: Sequence[int]) -> Tensor:
-    """Rescale `outputs.loss`, of images with `counts` boxes, to the divisors of a batch with `batch_counts`."""
+    """Return `outputs.loss` rescaled to the divisors of the whole batch, so that the parts of a batch add up.
+
+    `counts` holds the number of boxes in each image that the network saw, and `batch_counts` in each of the batch.
+    """
     groups = getattr(network.config, "group_detr", 1)  # sets of queries, each matched to every box
     box_scale = _divisor_used(network, groups * sum(counts)) / max(groups * sum(batch_counts), 1)
     loss: Tensor = outputs.loss
@@ -29,13 +32,17 @@ def part_of_batch_loss(network: Any, outputs: Any, counts: Sequence[int], batch_
         return float(matched + network.config.eos_coefficient * (queries * len(box_counts) - matched))
 
     class_loss = torch.stack([term for name, term in outputs.loss_dict.items() if name.startswith("loss_ce")]).sum()
-    return box_scale * (loss - class_loss) + class_weight(counts) / class_weight(batch_counts) * class_loss
+    class_scale = class_weight(counts) / class_weight(batch_counts)
+    return box_scale * (loss - class_loss) + class_scale * class_loss
 
 
 def _divisor_used(network: Any, boxes: int) -> float:
     """Return the number that transformers has divided by. Each family of losses treats other processes its own way."""
     divides_twice = network.loss_function in (ForObjectDetectionLoss, DeformableDetrForObjectDetectionLoss)
-    if torch.distributed.is_initialized() and (divides_twice or network.loss_function is LwDetrForObjectDetectionLoss):
+    averages_processes = divides_twice or network.loss_function is LwDetrForObjectDetectionLoss
+    if torch.distributed.is_initialized() and averages_processes:
         mean = float(reduce(torch.tensor(float(boxes), device=network.device), "mean"))
-        return max(mean / torch.distributed.get_world_size() if divides_twice else mean, 1)
+        if divides_twice:  # by the number of processes
+            mean /= torch.distributed.get_world_size()
+        return max(mean, 1)
     return max(boxes, 1)

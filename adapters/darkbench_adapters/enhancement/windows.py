@@ -1,7 +1,7 @@
 """Running an enhancer along a video."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,20 +13,34 @@ if TYPE_CHECKING:
 
 
 def window(centre: int, length: int, size: int) -> list[int]:
-    """SDSD's frames around a centre: one that would fall off an end is taken from beyond the other side."""
-    half, last = size // 2, length - 1
-    indices = range(centre - half, centre + half + 1)
-    moved = [centre + half - i if i < 0 else centre - half - (i - last) if i > last else i for i in indices]
-    return [centre] if length == 1 else [min(max(index, 0), last) for index in moved]
+    """Return the indices of the `size` frames around `centre`, in a video of `length` frames.
+
+    As in SDSD, a frame that would fall off an end of the video is taken from beyond the window's other side.
+    A video of one frame gives only that frame.
+    """
+    if length == 1:
+        return [centre]
+    start = centre - size // 2
+    end = centre + size // 2
+    last = length - 1
+    indices = []
+    for index in range(start, end + 1):
+        if index < 0:
+            index = end - index
+        elif index > last:
+            index = start - (index - last)
+        indices.append(min(max(index, 0), last))
+    return indices
 
 
 def enhanced_frames(model: Enhancer, module: Module, frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Streams, holding only the frames that a window may still need."""
-    source = enumerate(frames)
-    held = dict(islice(source, model.window))
-    for centre in count():
-        if centre not in held:
-            return
-        yield model.enhance(module, np.stack([held[index] for index in window(centre, max(held) + 1, model.window)]))
-        held.update(islice(source, 1))
-        held.pop(centre - model.window, None)
+    """Yield each frame of a video enhanced, holding in memory only the frames that a window may still need."""
+    numbered = enumerate(frames)
+    buffer = dict(islice(numbered, model.window))
+    centre = 0
+    while centre in buffer:
+        indices = window(centre, max(buffer) + 1, model.window)
+        yield model.enhance(module, np.stack([buffer[index] for index in indices]))
+        buffer.update(islice(numbered, 1))
+        buffer.pop(centre - model.window, None)
+        centre += 1

@@ -8,4 +8,5 @@ GROUP = "darkbench.adapters"
 
 @cache
 def installed() -> dict[str, str]:
+    """Return the `module:Name` of each installed plug-in, by its name."""
     return {point.name: point.value for point in entry_points(group=GROUP)}

@@ -15,7 +15,8 @@ _LAUNCHER_VARIABLE = re.compile(
 
 
 def launcher_variables() -> list[str]:
-    """Return the names of those that are set. A PyTorch program that inherited them would try to join our group."""
+    """Return the names of the launchers' variables that are set in this process."""
+    # A PyTorch program that inherited them would try to join our group.
     return [name for name in os.environ if _LAUNCHER_VARIABLE.fullmatch(name)]
 
 

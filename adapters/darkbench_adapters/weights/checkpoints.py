@@ -14,53 +14,72 @@ from darkbench_adapters.weights.unpickling import as_tensor, unpickle
 
 Tensors = dict[str, Tensor]
 
-_CONTAINERS = ("model", "model_state_dict", "state_dict")
+_CONTAINERS = ("model", "model_state_dict", "state_dict")  # the keys under which training scripts save the weights
+_BATCH_COUNTER = "num_batches_tracked"  # a batch norm's counter, which a checkpoint may have or lack
+_EXAMPLES = 4  # tensors named in a message, for each kind of fault
 
 
-def read(file: Path) -> Tensors:
-    """The tensors of a .pth, .pkl or .safetensors file, out of whatever dictionary wraps them."""
+def _load_object(file: Path) -> Any:
     try:
-        stored = load_file(file) if file.suffix.lower() == ".safetensors" else unpickle(file)
+        return load_file(file) if file.suffix.lower() == ".safetensors" else unpickle(file)
     except pickle.UnpicklingError as error:
-        detail = re.search(r"it refers to \S+|GLOBAL \S+", str(error))
-        cause = (
-            f"it holds more than tensors ({detail[0]}), and loading it could run code" if detail else "it is damaged"
-        )
+        refused = re.search(r"it refers to \S+|GLOBAL \S+", str(error))
+        cause = "it is damaged"
+        if refused:
+            cause = f"it holds more than tensors ({refused[0]}), and loading it could run code"
         raise InputError(f"{file}: not loaded: {cause}.") from None
     except Exception as error:  # a damaged file can fail in any of the readers' ways
         raise InputError(f"{file}: not a readable checkpoint ({type(error).__name__}).") from None
-    if isinstance(stored, Mapping):
-        stored = next((stored[key] for key in _CONTAINERS if isinstance(stored.get(key), Mapping)), stored)
-    items = stored.items() if isinstance(stored, Mapping) else ()
-    tensors: dict[str, Any] = {str(key).removeprefix("module."): as_tensor(value) for key, value in items}
+
+
+def _state_dict(stored: Any) -> Mapping[Any, Any]:
+    """Return the dictionary of weights within what a file holds, or an empty one if it holds no dictionary."""
+    if not isinstance(stored, Mapping):
+        return {}
+    for key in _CONTAINERS:
+        inner = stored.get(key)
+        if isinstance(inner, Mapping):
+            return inner
+    return stored
+
+
+def read(file: Path) -> Tensors:
+    """Return the tensors of a .pth, .pkl or .safetensors file, out of whatever dictionary wraps them."""
+    stored = _state_dict(_load_object(file))
+    tensors = {str(key).removeprefix("module."): as_tensor(value) for key, value in stored.items()}
     if not tensors or not all(isinstance(value, Tensor) for value in tensors.values()):
         raise InputError(f"{file}: expected a dictionary of tensors, alone or under one of {', '.join(_CONTAINERS)}.")
     return tensors
 
 
+def _describe(fault: str, keys: list[str]) -> str:
+    examples = keys if len(keys) <= _EXAMPLES else [*keys[:_EXAMPLES], "..."]
+    return f"{len(keys)} {fault} ({'; '.join(examples)})"
+
+
 def load_strictly(module: nn.Module, tensors: Tensors, source: Path | str, new: Collection[str] = ()) -> None:
-    """Every tensor must find its place and fit it. Only the keys in `new` may be absent."""
-    own = module.state_dict()
+    """Load the tensors into the module, or raise InputError if any is missing, left over, misshapen or not finite.
+
+    Only the keys in `new` may be absent. They keep the values that they have.
+    """
+    state = module.state_dict()
     faults = {
-        "missing": [
-            key for key in own if key not in tensors and key not in new and not key.endswith("num_batches_tracked")
-        ],
-        "left over": [key for key in tensors if key not in own and not key.endswith("num_batches_tracked")],
+        "missing": [key for key in state if key not in tensors and key not in new and not key.endswith(_BATCH_COUNTER)],
+        "left over": [key for key in tensors if key not in state and not key.endswith(_BATCH_COUNTER)],
         "of the wrong shape": [
-            f"{key} is {tuple(value.shape)}, not {tuple(own[key].shape)}"
+            f"{key} is {tuple(value.shape)}, not {tuple(state[key].shape)}"
             for key, value in tensors.items()
-            if key in own and value.shape != own[key].shape
+            if key in state and value.shape != state[key].shape
         ],
         "not finite": [key for key, value in tensors.items() if not value.isfinite().all()],
     }
-    if found := [
-        f"{len(keys)} {kind} ({'; '.join(keys[:4])}{'; ...' * (len(keys) > 4)})"
-        for kind, keys in faults.items()
-        if keys
-    ]:
-        raise InputError(f"{source} does not fit this model. Tensors: {', '.join(found)}.")
-    module.load_state_dict({key: tensors.get(key, value) for key, value in own.items()})
+    descriptions = [_describe(fault, keys) for fault, keys in faults.items() if keys]
+    if descriptions:
+        raise InputError(f"{source} does not fit this model. Tensors: {', '.join(descriptions)}.")
+    module.load_state_dict({key: tensors.get(key, value) for key, value in state.items()})
 
 
 def import_vdpnet(module: nn.Module, file: Path) -> None:
-    load_strictly(module, {key: value for key, value in read(file).items() if not key.startswith("stem2d.")}, file)
+    """Load the authors' VDP-Net checkpoint, without the layer `stem2d`, which their network never uses."""
+    tensors = {key: value for key, value in read(file).items() if not key.startswith("stem2d.")}
+    load_strictly(module, tensors, file)

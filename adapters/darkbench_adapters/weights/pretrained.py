@@ -56,7 +56,7 @@ class WeightsUnavailable(OSError):
 
 
 def _cached_folder(repository: str) -> Path | None:
-    """The local copy, if it is known to be whole. Another program may have fetched only the files that it reads."""
+    """Return the local copy of a repository, if it is known to be complete."""
     from huggingface_hub import get_cached_repo_tree, try_to_load_from_cache
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
@@ -69,11 +69,13 @@ def _cached_folder(repository: str) -> Path | None:
     if not isinstance(config, str):
         return None
     folder = Path(config).parent
+    # Another program may have fetched only the files that it reads.
     wanted = [name for name in listed if any(fnmatch(name, pattern) for pattern in _PATTERNS)]
     return folder if all((folder / name).is_file() for name in wanted) else None
 
 
 def _download_folder(repository: str) -> Path:
+    """Download a repository's weights and settings and return their folder, or raise WeightsUnavailable."""
     from huggingface_hub import is_offline_mode, snapshot_download
 
     pin = PINS.get(repository)
@@ -84,18 +86,18 @@ def _download_folder(repository: str) -> Path:
         failure = f"{repository} could not be downloaded"
     try:
         revision = pin.revision if pin else None
-        found = snapshot_download(repository, revision=revision, allow_patterns=_PATTERNS, local_files_only=offline)
+        path = snapshot_download(repository, revision=revision, allow_patterns=_PATTERNS, local_files_only=offline)
     except Exception as error:  # the hub's client raises those of its HTTP library too
         raise WeightsUnavailable(failure if offline else f"{failure} ({type(error).__name__})") from error
     # Where the hub is out of reach, its client returns whatever part it has.
-    folder = Path(str(found))
+    folder = Path(str(path))
     if pin and not all((folder / name).is_file() for name in pin.files):
         raise WeightsUnavailable(failure)
     return folder
 
 
 def hub_folder(repository: str) -> Path:
-    """Return the local copy of a repository's weights and settings. Once it is whole, the network is not asked."""
+    """Return the local copy of a repository's weights and settings. A complete copy needs no network."""
     from huggingface_hub.errors import HFValidationError
 
     try:
@@ -134,19 +136,21 @@ def fetch(name: str) -> Path:
 
 
 def hub_tensors(repository: str) -> dict[str, Tensor]:
+    """Return the tensors of a repository's `model.safetensors`."""
     from safetensors.torch import load_file
 
     return load_file(hub_folder(repository) / "model.safetensors")
 
 
 def download(address: str) -> dict[str, Tensor]:
-    """The tensors of a checkpoint at its publisher's address, kept in PyTorch's cache. Offline, no request is made."""
+    """Return the tensors of the checkpoint at a publisher's address. The file is kept in PyTorch's cache."""
     from darkbench_adapters.weights import checkpoints
 
     return checkpoints.read(_published_file(address))
 
 
 def _published_file(address: str) -> Path:
+    """Return the cached copy of the file at this address, downloading it if need be. Offline, make no request."""
     import torch
     from huggingface_hub import is_offline_mode
 
@@ -159,21 +163,23 @@ def _published_file(address: str) -> Path:
 
 
 def _fetch(address: str, file: Path) -> None:
+    """Download the file, and check it against the hash in its name."""
     import torch
 
-    hash_start = file.stem.rpartition("-")[2]  # PyTorch's publishers end a file's name with it
-    timeout = socket.getdefaulttimeout()
+    hash_prefix = file.stem.rpartition("-")[2]  # PyTorch's publishers end a file's name with it
+    previous_timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(address, str(file), hash_start, progress=sys.stderr.isatty())
+        torch.hub.download_url_to_file(address, str(file), hash_prefix, progress=sys.stderr.isatty())
     except (OSError, RuntimeError) as error:
         raise WeightsUnavailable(f"{file.name} could not be downloaded; give a local copy") from error
     finally:
-        socket.setdefaulttimeout(timeout)
+        socket.setdefaulttimeout(previous_timeout)
 
 
 def quiet_transformers() -> None:
+    """Turn off transformers' warnings and progress bars in this process."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
@@ -181,11 +187,13 @@ def quiet_transformers() -> None:
 
 
 def load_resnet(backbone: Module, repository: str) -> None:
+    """Load a timm ResNet's weights into the backbone, leaving out the layers that the backbone lacks."""
     tensors = hub_tensors(repository)
     backbone.load_state_dict({key: tensors[key] for key in backbone.state_dict()})
 
 
 def load_swin(backbone: Module, repository: str) -> None:
+    """Load a Swin classifier's weights into the backbone's trunk."""
     from transformers import SwinForImageClassification
 
     quiet_transformers()
@@ -195,6 +203,7 @@ def load_swin(backbone: Module, repository: str) -> None:
 
 
 def load_dinov2(backbone: Module, repository: str) -> None:
+    """Load DINOv2's weights into the backbone's trunk, with the patch embedding resized to the trunk's patches."""
     from transformers import Dinov2Model
 
     from darkbench_reference.vis.vit_adapter import resize_patch_kernel

@@ -52,7 +52,9 @@ class _Array:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, dtype, is_fortran, content = state
-        values = np.frombuffer(content.encode("latin1") if isinstance(content, str) else content, dtype.code)
+        if isinstance(content, str):  # as Python 2 saved it
+            content = content.encode("latin1")
+        values = np.frombuffer(content, dtype.code)
         values = values.reshape(shape, order="F" if is_fortran else "C")
         self.values = values.astype(values.dtype.newbyteorder("="))
 
@@ -73,6 +75,7 @@ def _tensor(storage: Tensor, offset: int, shape: tuple[int, ...], strides: tuple
 
 
 def _numpy_stand_ins() -> dict[str, Any]:
+    """Return the stand-in for each of NumPy's names that a checkpoint may refer to."""
     stand_ins: dict[str, Any] = {"numpy.ndarray": _Array, "numpy.dtype": _Dtype}
     for package in ("numpy.core", "numpy._core"):  # NumPy 1, and NumPy 2
         stand_ins[f"{package}.multiarray._reconstruct"] = _Array
@@ -84,9 +87,9 @@ def _numpy_stand_ins() -> dict[str, Any]:
 class _Unpickler(pickle.Unpickler):
     """Reads dictionaries of NumPy arrays, as detectron2 saves them, and of tensors, as PyTorch did before 1.6."""
 
-    def __init__(self, file: BinaryIO, most_bytes: int) -> None:
+    def __init__(self, file: BinaryIO, max_bytes: int) -> None:
         super().__init__(file, encoding="latin1")
-        self.bytes_left = most_bytes
+        self.bytes_left = max_bytes
         self.storages: dict[str, Tensor] = {}
         self.stand_ins = {
             **_numpy_stand_ins(),
@@ -100,6 +103,7 @@ class _Unpickler(pickle.Unpickler):
         }
 
     def find_class(self, module: str, name: str) -> Any:
+        """Return the stand-in for a name in the pickle, or raise UnpicklingError if there is none."""
         full_name = f"{module}.{name}".replace("torch.cuda.", "torch.")
         if full_name not in self.stand_ins:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}")
@@ -113,7 +117,10 @@ class _Unpickler(pickle.Unpickler):
             if self.bytes_left < 0:
                 raise pickle.UnpicklingError("its tensors are larger than the file")
             self.storages[key] = torch.empty(length, dtype=dtype)
-        return self.storages[key] if view is None else self.storages[key].narrow(0, view[1], view[2])
+        if view is None:
+            return self.storages[key]
+        _, view_start, view_length = view[:3]
+        return self.storages[key].narrow(0, view_start, view_length)
 
 
 def _load_unzipped(file: BinaryIO, size: int) -> Any:
@@ -147,10 +154,13 @@ def unpickle(path: Path) -> Any:
         file.seek(0)
         if not is_zipped:
             return _load_unzipped(file, path.stat().st_size)
-        with torch.serialization.safe_globals([(stand_in, name) for name, stand_in in _numpy_stand_ins().items()]):
+        allowed: list[Any] = [(stand_in, name) for name, stand_in in _numpy_stand_ins().items()]
+        with torch.serialization.safe_globals(allowed):
             return torch.load(file, map_location="cpu", weights_only=True)
 
 
 def as_tensor(value: Any) -> Any:
     """Return an unpickled NumPy array of numbers as a tensor, and anything else as it is."""
-    return torch.tensor(value.values) if isinstance(value, _Array) and value.values.dtype.kind in "fiub" else value
+    if isinstance(value, _Array) and value.values.dtype.kind in "fiub":
+        return torch.tensor(value.values)
+    return value

@@ -1,4 +1,4 @@
-"""Cui et al. (MAET, ICCV 2021): back to raw, dim it, add sensor noise, and develop it again."""
+"""Cui et al. (MAET, ICCV 2021): turn the image back into raw values, dim it, add sensor noise, and develop it again."""
 
 import math
 from functools import lru_cache
@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from darkbench_reference.jit import kernel
+from darkbench_reference.synth.aliases import Floats, Fraction, Pixels
 from darkbench_reference.synth.curves import LEVELS, decode, encode, response_table
-from darkbench_reference.synth.noise import Floats, FrameNoise, Pixels, normals, uniforms
+from darkbench_reference.synth.noise import FrameNoise, normals, uniforms
 
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(ge=0.01, le=100)]
 
 _EPSILON = 1e-8
@@ -29,22 +29,24 @@ _SRGB_TO_XYZ = np.array(
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
-    """Raw values x get noise of variance shot_variance x + read_variance."""
+    """The parameters of one clip. Raw values x get Gaussian noise of variance shot_variance x + read_variance."""
 
     gamma: Positive
-    camera: Annotated[int, Meta(ge=0, lt=len(_XYZ_TO_CAMERA))]
-    gain: Positive
-    red_gain: Positive
+    camera: Annotated[int, Meta(ge=0, lt=len(_XYZ_TO_CAMERA))]  # which colour matrix
+    gain: Positive  # of all channels; developing does not undo it
+    red_gain: Positive  # of the white balance
     blue_gain: Positive
-    darkness: Fraction
+    darkness: Fraction  # the share of the light that is left
     shot_variance: Fraction
     read_variance: Fraction
-    bits: Annotated[int, Meta(ge=1, le=32)]
+    bits: Annotated[int, Meta(ge=1, le=32)]  # sets the quantisation noise
 
 
 def random_profile(rng: np.random.Generator) -> Profile:
-    while not 0.01 <= (darkness := rng.normal(0.1, 0.08)) <= 1:  # truncated, not clipped
-        pass
+    """Return a profile drawn from the authors' distributions."""
+    darkness = rng.normal(0.1, 0.08)
+    while not 0.01 <= darkness <= 1:  # truncated, not clipped
+        darkness = rng.normal(0.1, 0.08)
     log_shot = rng.uniform(math.log(0.0001), math.log(0.012))
     return Profile(
         gamma=rng.uniform(2, 3.5),
@@ -61,36 +63,40 @@ def random_profile(rng: np.random.Generator) -> Profile:
 
 @lru_cache(maxsize=8)
 def _tables(profile: Profile, released: bool) -> tuple[Floats, Floats, Floats, Pixels]:
-    untoned = 0.5 - np.sin(np.arcsin(1 - 2 * LEVELS) / 3)
-    light = np.maximum(untoned, _EPSILON) ** profile.gamma
+    """Return each level's linear light, (256,); the matrices to dark raw values and back, (3, 3); and the response."""
+    without_tone_curve = 0.5 - np.sin(np.arcsin(1 - 2 * LEVELS) / 3)
+    light = np.maximum(without_tone_curve, _EPSILON) ** profile.gamma
     to_camera = _XYZ_TO_CAMERA[profile.camera] @ _SRGB_TO_XYZ
     to_camera = to_camera / to_camera.sum(axis=1)  # column j by the sum of row j, as the authors do
-    balanced = to_camera / np.array([[profile.red_gain], [1], [profile.blue_gain]])
-    to_raw, from_raw = balanced * profile.gain * profile.darkness, np.linalg.inv(balanced)
+    without_white_balance = to_camera / np.array([[profile.red_gain], [1], [profile.blue_gain]])
+    to_raw = without_white_balance * profile.gain * profile.darkness
+    from_raw = np.linalg.inv(without_white_balance)
     encoding = response_table(lambda values: np.maximum(values, _EPSILON) ** (1 / profile.gamma), truncate=released)
     return light.astype(np.float32), to_raw.astype(np.float32), from_raw.astype(np.float32), encoding
 
 
 def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels, released: bool = False) -> None:
-    """As `released` with ELVIS, the variance serves as the deviation, and the output is truncated."""
-    # The authors divide by the number of bits, not by the number of levels.
-    levels = np.array([profile.shot_variance, profile.read_variance, 1 / (255 * profile.bits)], np.float32)
-    _darken(
-        frame.reshape(len(frame), -1),
-        *_tables(profile, released),
-        levels,
-        released,
-        noise.key,
-        out.reshape(len(out), -1),
-    )
+    """Write the darkened frame, (H, W, 3), into `out`.
+
+    With `released`, follow the copy in ELVIS's release: it uses the variance as the standard deviation, and truncates
+    the output.
+    """
+    light, to_raw, from_raw, encoding = _tables(profile, released)
+    quant_range = 1 / (255 * profile.bits)  # the authors divide by the number of bits, not by the number of levels
+    strengths = np.array([profile.shot_variance, profile.read_variance, quant_range], np.float32)
+    rows = frame.reshape(len(frame), -1)
+    _darken(rows, light, to_raw, from_raw, encoding, strengths, released, noise.key, out.reshape(len(out), -1))
 
 
 @kernel
 def _mix_channels(row: Floats, matrix: Floats) -> Floats:
+    """Return the row, (3W,), with each pixel multiplied by the matrix, (3, 3)."""
     mixed = np.empty(row.size, np.float32)
     (rr, rg, rb), (gr, gg, gb), (br, bg, bb) = matrix
     for x in range(row.size // 3):
-        red, green, blue = row[3 * x], row[3 * x + 1], row[3 * x + 2]
+        red = row[3 * x]
+        green = row[3 * x + 1]
+        blue = row[3 * x + 2]
         mixed[3 * x] = rr * red + rg * green + rb * blue
         mixed[3 * x + 1] = gr * red + gg * green + gb * blue
         mixed[3 * x + 2] = br * red + bg * green + bb * blue
@@ -104,17 +110,19 @@ def _darken(
     to_raw: Floats,
     from_raw: Floats,
     encoding: Pixels,
-    levels: Floats,
+    strengths: Floats,
     released: bool,
     key: np.uint64,
     out: Pixels,
 ) -> None:
-    shot, read, step = levels[0], levels[1], levels[2]
+    shot_variance, read_variance, quant_range = strengths
     for y in range(len(rows)):
         raw = _mix_channels(decode(rows[y], light), to_raw)
-        normal, uniform = normals(raw.size, key, y, 0), uniforms(raw.size, key, y, 1)
+        normal = normals(raw.size, key, y, 0)
+        uniform = uniforms(raw.size, key, y, 1)
         for i in range(raw.size):
-            variance = max(shot * raw[i] + read, np.float32(_EPSILON))
+            variance = max(shot_variance * raw[i] + read_variance, np.float32(_EPSILON))
             sigma = variance if released else np.sqrt(variance)
-            raw[i] += sigma * normal[i] + step * (uniform[i] + uniform[i] - np.float32(1))
+            quantisation = quant_range * (uniform[i] + uniform[i] - np.float32(1))  # U(-range, range)
+            raw[i] += sigma * normal[i] + quantisation
         encode(_mix_channels(raw, from_raw), encoding, out[y])

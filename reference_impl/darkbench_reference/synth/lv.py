@@ -5,18 +5,20 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
-from numpy.typing import NDArray
 
 from darkbench_reference.jit import kernel
+from darkbench_reference.synth.aliases import Doubles, Floats, Fraction, Pixels
 from darkbench_reference.synth.curves import LEVELS, encode, response_table
-from darkbench_reference.synth.noise import Floats, FrameNoise, Pixels, normals
+from darkbench_reference.synth.noise import FrameNoise, normals
 
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(ge=0.001, le=100)]
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
-    """y = beta (alpha x)^gamma, with noise of variance shot_sigma^2 L + read_sigma^2 in linear light L."""
+    """The parameters of one clip.
+
+    A value x becomes beta (alpha x)^gamma. Its linear light L gets noise of variance shot_sigma^2 L + read_sigma^2.
+    """
 
     alpha: Fraction
     beta: Fraction
@@ -28,6 +30,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def random_profile(rng: np.random.Generator) -> Profile:
+    """Return a profile drawn from the ranges of ELVIS's release, with a random camera response."""
     return Profile(
         alpha=rng.uniform(0.9, 1),
         beta=rng.uniform(0.5, 1),
@@ -40,55 +43,68 @@ def random_profile(rng: np.random.Generator) -> Profile:
     )
 
 
-def response(light: NDArray[np.float64], exponent: float, knee: float) -> NDArray[np.float64]:
-    """A two-parameter camera response through (0, 0) and (1, 1)."""
+def response(light: Doubles, exponent: float, knee: float) -> Doubles:
+    """Return the stored values for linear light, by a two-parameter camera response through (0, 0) and (1, 1)."""
     return (1 + knee) * light**exponent / (light**exponent + knee)
 
 
 @lru_cache(maxsize=8)
 def _tables(profile: Profile) -> tuple[Floats, Floats, Pixels]:
-    exponent, knee = profile.response_exponent, profile.response_knee
+    """Return each level's darkened linear light and its noise's standard deviation, (256,), and the response."""
+    exponent = profile.response_exponent
+    knee = profile.response_knee
     dark = profile.beta * (profile.alpha * LEVELS) ** profile.gamma
-    light = (knee * dark / (1 + knee - dark)) ** (1 / exponent)
+    light = (knee * dark / (1 + knee - dark)) ** (1 / exponent)  # the inverse of `response`
     sigma = np.sqrt(profile.shot_sigma**2 * light + profile.read_sigma**2)
     encoding = response_table(lambda values: response(values, exponent, knee))
     return light.astype(np.float32), sigma.astype(np.float32), encoding
 
 
 def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels) -> None:
+    """Write the darkened frame, (H, W, 3), into `out`."""
     light, sigma, encoding = _tables(profile)
-    # Mirroring about the edge pixel keeps the Bayer phase.
-    mosaic = np.pad(_noisy_mosaic(frame, light, sigma, noise.key), 1, mode="reflect")
-    _demosaic(mosaic, encoding, out.reshape(len(out), -1))
+    mosaic = _noisy_mosaic(frame, light, sigma, noise.key)
+    padded = np.pad(mosaic, 1, mode="reflect")  # mirroring about the edge pixel keeps the Bayer phase
+    _demosaic(padded, encoding, out.reshape(len(out), -1))
 
 
 @kernel
 def _noisy_mosaic(frame: Pixels, light: Floats, sigma: Floats, key: np.uint64) -> Floats:
+    """Return the RGGB mosaic, (H, W), in linear light, with noise and clipped to [0, 1]."""
     height, width = frame.shape[:2]
     mosaic = np.empty((height, width), np.float32)
     for y in range(height):
         normal = normals(width, key, y, 0)
         for x in range(width):
-            level = frame[y, x, (y & 1) + (x & 1)]  # RGGB
+            channel = (y & 1) + (x & 1)
+            level = frame[y, x, channel]
             mosaic[y, x] = min(max(light[level] + sigma[level] * normal[x], np.float32(0)), np.float32(1))
     return mosaic
 
 
 @kernel
 def _demosaic(mosaic: Floats, encoding: Pixels, out: Pixels) -> None:
-    """Bilinear: each missing colour is the mean of its nearest two or four samples."""
-    half, quarter = np.float32(0.5), np.float32(0.25)
+    """Demosaic a padded mosaic, (H + 2, W + 2), and write its levels into `out`, (H, 3W).
+
+    It is bilinear: each missing colour is the mean of its nearest two or four samples.
+    """
+    half = np.float32(0.5)
+    quarter = np.float32(0.25)
     row = np.empty(out.shape[1], np.float32)
     for y in range(len(out)):
-        above, here, below = mosaic[y], mosaic[y + 1], mosaic[y + 2]
-        odd = y & 1
+        above = mosaic[y]
+        middle = mosaic[y + 1]
+        below = mosaic[y + 2]
+        is_blue_row = y & 1
         for x in range(row.size // 3):
-            beside, stacked = here[x] + here[x + 2], above[x + 1] + below[x + 1]
+            horizontal = middle[x] + middle[x + 2]
+            vertical = above[x + 1] + below[x + 1]
             corners = above[x] + above[x + 2] + below[x] + below[x + 2]
-            is_green = (x & 1) != odd
-            own = half * beside if is_green else here[x + 1]  # the colour that this row samples
-            other = half * stacked if is_green else quarter * corners
-            row[3 * x] = other if odd else own
-            row[3 * x + 1] = here[x + 1] if is_green else quarter * (beside + stacked)
-            row[3 * x + 2] = own if odd else other
+            is_green = (x & 1) != is_blue_row
+            # Of red and blue, a row samples one, and the rows next to it sample the other.
+            row_colour = half * horizontal if is_green else middle[x + 1]
+            other_colour = half * vertical if is_green else quarter * corners
+            row[3 * x] = other_colour if is_blue_row else row_colour
+            row[3 * x + 1] = middle[x + 1] if is_green else quarter * (horizontal + vertical)
+            row[3 * x + 2] = row_colour if is_blue_row else other_colour
         encode(row, encoding, out[y])

@@ -93,7 +93,7 @@ def test_the_scenes_own_variety_is_not_taken_for_the_cameras():
     measured = [tone.measure([stored(own / 4 + normal(96, 96, 3))[None]]) for own in scenes[::-1]]
     middles = [
         np.interp(100, own.clean_levels[1], own.dark_levels[1])
-        for own in tone.profiles(measured, [tone.look([own]) for own in scenes])
+        for own in tone.profiles(measured, [tone.scene_statistics([own]) for own in scenes])
     ]
     assert middles == pytest.approx([25] * 8, rel=0.1)
 
@@ -102,7 +102,7 @@ def test_the_scenes_own_variety_is_not_taken_for_the_cameras():
 def test_blur(blur):
     clean = data.astronaut()
     night = stored((cv2.GaussianBlur(clean, (0, 0), blur) if blur else clean) / 4 + normal(*clean.shape))
-    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.look([clean])])
+    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.scene_statistics([clean])])
     assert profile.blur == pytest.approx(blur, abs=0.5)
 
 
@@ -135,6 +135,6 @@ def test_compressed_video_from_the_command_line(cli):
 def test_many_clean_scenes_together_get_the_levels_of_the_dark_ones():
     clean = [stored(picture(k, size=(96, 96)) * gain) for k, gain in enumerate(np.linspace(0.3, 1, 6))]
     night = stored(20 + RAMP / 20 + normal(256, 320, 3))
-    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.look([own]) for own in clean])
+    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.scene_statistics([own]) for own in clean])
     dark = [bench.darken(own, "matched", profile=msgspec.to_builtins(profile), seed=0) for own in clean]
     assert np.percentile(dark, [5, 25, 50, 75, 95]) == pytest.approx(np.percentile(night, [5, 25, 50, 75, 95]), abs=1)

@@ -7,25 +7,29 @@ from typing import Annotated
 import cv2
 import numpy as np
 from msgspec import Meta, Struct
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from darkbench_reference.jit import kernel
-from darkbench_reference.synth.noise import Floats, FrameNoise, Pixels, normals, to_level
+from darkbench_reference.synth.aliases import Doubles, Floats, Fraction, Pixels
+from darkbench_reference.synth.noise import FrameNoise, normals, to_level
 
 Level = Annotated[float, Meta(ge=0, le=255)]
 Levels = Annotated[tuple[Level, ...], Meta(min_length=1, max_length=256)]
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 Grain = Annotated[float, Meta(ge=-0.5, le=1)]
 Width = Annotated[float, Meta(ge=0, le=100)]
 Gain = Annotated[float, Meta(ge=0, le=10)]
 
-PATCH = 8  # pixels that share one strength of noise, as a codec's block does
-_TAPS = np.arange(-3, 4) ** 2
+PATCH = 8  # the side of a square of pixels that share one strength of noise, as a codec's block does
+_GRAIN_RADIUS = 3
+_SQUARED_DISTANCES = np.arange(-_GRAIN_RADIUS, _GRAIN_RADIUS + 1) ** 2
+
+# For each offset t, the mean of max(0, t + z) for a standard normal z.
+_OFFSETS = np.linspace(-4.5, 4.5, 181)
+_CLIPPED_MEANS = _OFFSETS * ndtr(_OFFSETS) + np.exp(-0.5 * _OFFSETS**2) / np.sqrt(2 * np.pi)
 
 
 class Noise(Struct, frozen=True, forbid_unknown_fields=True):
-    """Deviations are in 8-bit levels, before clipping and rounding."""
+    """The noise's strength and texture. Standard deviations are in 8-bit levels, before clipping and rounding."""
 
     levels: Levels
     sigmas: Levels  # at each of those levels
@@ -33,91 +37,105 @@ class Noise(Struct, frozen=True, forbid_unknown_fields=True):
     grey_share: Fraction = 1 / 3  # of the variance; a third makes the channels independent
     grain_across: Grain = 0.0  # the weight of a neighbour in the grey noise
     grain_down: Grain = 0.0
-    colour_grain: Grain = 0.0
+    colour_grain: Grain = 0.0  # the same in the colour noise, along both axes
     patchiness: Annotated[float, Meta(ge=0, le=3)] = 0.0  # the spread of the logarithm of a patch's strength
     lasting_share: Fraction = 0.0  # of the variance: what stays from frame to frame
-    row_bands: Level = 0.0
+    row_bands: Level = 0.0  # the standard deviation of horizontal stripes
     column_bands: Level = 0.0
 
     def __post_init__(self) -> None:
-        if len(self.levels) != len(self.sigmas) or not _rises(self.levels):
+        if len(self.levels) != len(self.sigmas) or not _is_sorted(self.levels):
             raise ValueError("levels must rise, and each needs its sigma")
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
-    """In each channel, a clean level becomes on average the dark level at the same place."""
+    """The parameters of one clip. In each channel, `clean_levels[i]` becomes `dark_levels[i]` on average."""
 
     clean_levels: tuple[Levels, Levels, Levels]
     dark_levels: tuple[Levels, Levels, Levels]
     noise: Noise
-    blur: Width = 0.0
+    blur: Width = 0.0  # the standard deviation of a Gaussian, in pixels
 
     def __post_init__(self) -> None:
         if list(map(len, self.clean_levels)) != list(map(len, self.dark_levels)):
             raise ValueError("clean_levels and dark_levels must be equally long")
-        if not all(map(_rises, self.clean_levels)):
+        if not all(map(_is_sorted, self.clean_levels)):
             raise ValueError("clean_levels must rise")
 
 
-def _rises(values: Levels) -> bool:
-    return all(a <= b for a, b in pairwise(values))
+def _is_sorted(values: Levels) -> bool:
+    return all(earlier <= later for earlier, later in pairwise(values))
 
 
-# The mean of max(0, t + z) for a standard normal z.
-_OFFSETS = np.linspace(-4.5, 4.5, 181)
-_CLIPPED_MEANS = _OFFSETS * ndtr(_OFFSETS) + np.exp(-0.5 * _OFFSETS**2) / np.sqrt(2 * np.pi)
+def noise_tables(means: Doubles, noise: Noise) -> tuple[Floats, Floats]:
+    """Return the centres and standard deviations of noise that has these means once it is clipped at black.
 
-
-def tables(means: NDArray[np.float64], noise: Noise) -> tuple[Floats, Floats]:
-    """For (3, 256) mean levels: the centre and deviation of noise that has this mean once it is clipped at black."""
-    sigmas = np.maximum(np.interp(means, noise.levels, noise.sigmas) * np.array(noise.channel_gains)[:, None], 1e-3)
-    centres = np.where(
-        means < _OFFSETS[-1] * sigmas, sigmas * np.interp(means / sigmas, _CLIPPED_MEANS, _OFFSETS), means
-    )
+    All three arrays are (3, 256): one entry for each channel and input level.
+    """
+    gains = np.array(noise.channel_gains)[:, None]
+    sigmas = np.maximum(np.interp(means, noise.levels, noise.sigmas) * gains, 1e-3)
+    is_clipped = means < _OFFSETS[-1] * sigmas
+    centres = np.where(is_clipped, sigmas * np.interp(means / sigmas, _CLIPPED_MEANS, _OFFSETS), means)
     return centres.astype(np.float32), sigmas.astype(np.float32)
 
 
 @lru_cache(maxsize=64)
 def _profile_tables(profile: Profile) -> tuple[Floats, Floats]:
     curves = zip(profile.clean_levels, profile.dark_levels, strict=True)
-    return tables(np.array([np.interp(np.arange(256), clean, dark) for clean, dark in curves]), profile.noise)
+    means = np.array([np.interp(np.arange(256), clean, dark) for clean, dark in curves])
+    return noise_tables(means, profile.noise)
 
 
 def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels) -> None:
+    """Write the darkened frame, (H, W, 3), into `out`."""
     if profile.blur > 0.2:  # less than this moves no pixel
         frame = np.asarray(cv2.GaussianBlur(frame, (0, 0), profile.blur), np.uint8)
-    add_noise(frame, *_profile_tables(profile), profile.noise, noise, out)
+    centres, sigmas = _profile_tables(profile)
+    add_noise(frame, centres, sigmas, profile.noise, noise, out)
 
 
-def _grained(plane: Floats, across: float, down: float) -> Floats:
-    """Neighbours become alike, and the variance stays 1."""
-    weights = [(grain**_TAPS / np.linalg.norm(grain**_TAPS)).astype(np.float32) for grain in (across, down)]
-    return np.asarray(cv2.sepFilter2D(plane, -1, weights[0], weights[1]), np.float32)[3:-3, 3:-3]
+def _grain_filter(grain: float) -> Floats:
+    """Return a 1-D filter, (7,), that correlates neighbours and keeps the variance at 1."""
+    weights = grain**_SQUARED_DISTANCES
+    normalised: Floats = (weights / np.linalg.norm(weights)).astype(np.float32)
+    return normalised
 
 
 def add_noise(frame: Pixels, centres: Floats, sigmas: Floats, noise: Noise, source: FrameNoise, out: Pixels) -> None:
+    """Map the frame, (H, W, 3), through the result of `noise_tables`, and write it with its noise into `out`."""
     height, width = frame.shape[:2]
-    shares = np.sqrt([1 - noise.lasting_share, noise.lasting_share]).astype(np.float32)
+    time_weights = np.sqrt([1 - noise.lasting_share, noise.lasting_share]).astype(np.float32)
 
-    def field(rows: int, columns: int, stream: int) -> Floats:
-        return _field(rows, columns, source.key, source.clip_key, stream, shares)
+    def white_noise(rows: int, columns: int, stream: int) -> Floats:
+        return _white_noise(rows, columns, source.key, source.clip_key, stream, time_weights)
 
-    grey = _grained(field(height + 6, width + 6, 0), noise.grain_across, noise.grain_down)
-    first, second = (_grained(field(height + 6, width + 6, k), noise.colour_grain, noise.colour_grain) for k in (1, 2))
-    patches = np.exp(noise.patchiness * field(-(-height // PATCH), -(-width // PATCH), 3) - noise.patchiness**2 / 2)
-    row_bands, column_bands = noise.row_bands * field(1, height, 4)[0], noise.column_bands * field(1, width, 5)[0]
-    mix = np.sqrt([noise.grey_share, 1 - noise.grey_share]).astype(np.float32)
-    _combine(frame, centres, sigmas, grey, first, second, mix, patches, row_bands, column_bands, out)
+    def grainy_noise(across: float, down: float, stream: int) -> Floats:
+        margin = _GRAIN_RADIUS
+        white = white_noise(height + 2 * margin, width + 2 * margin, stream)
+        filtered = cv2.sepFilter2D(white, -1, _grain_filter(across), _grain_filter(down))
+        return np.asarray(filtered, np.float32)[margin:-margin, margin:-margin]
+
+    grey = grainy_noise(noise.grain_across, noise.grain_down, stream=0)
+    colour_u = grainy_noise(noise.colour_grain, noise.colour_grain, stream=1)
+    colour_v = grainy_noise(noise.colour_grain, noise.colour_grain, stream=2)
+    patch_noise = white_noise(-(-height // PATCH), -(-width // PATCH), stream=3)
+    patch_gains = np.exp(noise.patchiness * patch_noise - noise.patchiness**2 / 2)  # log-normal, with mean 1
+    row_bands = noise.row_bands * white_noise(1, height, stream=4)[0]
+    column_bands = noise.column_bands * white_noise(1, width, stream=5)[0]
+    weights = np.sqrt([noise.grey_share, 1 - noise.grey_share]).astype(np.float32)
+    _combine(frame, centres, sigmas, grey, colour_u, colour_v, weights, patch_gains, row_bands, column_bands, out)
 
 
 @kernel
-def _field(rows: int, columns: int, key: np.uint64, clip_key: np.uint64, stream: int, shares: Floats) -> Floats:
+def _white_noise(rows: int, columns: int, key: np.uint64, clip_key: np.uint64, stream: int, weights: Floats) -> Floats:
+    """Return a weighted sum, (rows, columns), of this frame's normal noise and that which all frames share."""
     values = np.empty((rows, columns), np.float32)
     for y in range(rows):
-        fresh, target = normals(columns, key, y, stream), values[y]
-        lasting = normals(columns, clip_key, y, stream) if shares[1] > 0 else fresh
+        fresh = normals(columns, key, y, stream)
+        lasting = normals(columns, clip_key, y, stream) if weights[1] > 0 else fresh
+        target = values[y]
         for x in range(columns):
-            target[x] = shares[0] * fresh[x] + shares[1] * lasting[x]
+            target[x] = weights[0] * fresh[x] + weights[1] * lasting[x]
     return values
 
 
@@ -127,22 +145,29 @@ def _combine(
     centres: Floats,
     sigmas: Floats,
     grey: Floats,
-    first: Floats,
-    second: Floats,
-    mix: Floats,
-    patches: Floats,
+    colour_u: Floats,
+    colour_v: Floats,
+    weights: Floats,
+    patch_gains: Floats,
     row_bands: Floats,
     column_bands: Floats,
     out: Pixels,
 ) -> None:
-    half, slant = np.float32(0.5), np.float32(np.sqrt(0.75))
+    """Write the noisy frame into `out`. `weights` are those of the grey noise and of the colour noise."""
+    cos_60 = np.float32(0.5)
+    sin_60 = np.float32(np.sqrt(0.75))
     for y in range(frame.shape[0]):
         for x in range(frame.shape[1]):
-            strength, band = patches[y // PATCH, x // PATCH], row_bands[y] + column_bands[x]
-            shared, u, v = mix[0] * grey[y, x], mix[1] * first[y, x], mix[1] * second[y, x]
+            gain = patch_gains[y // PATCH, x // PATCH]
+            band = row_bands[y] + column_bands[x]
+            shared = weights[0] * grey[y, x]
+            u = weights[1] * colour_u[y, x]
+            v = weights[1] * colour_v[y, x]
             # Three directions a third of a turn apart: colour noise that leaves the grey as it is.
-            red, green, blue = shared - half * u + slant * v, shared + u, shared - half * u - slant * v
+            red = shared - cos_60 * u + sin_60 * v
+            green = shared + u
+            blue = shared - cos_60 * u - sin_60 * v
             for channel, value in enumerate((red, green, blue)):
                 level = frame[y, x, channel]
-                noisy = centres[channel, level] + sigmas[channel, level] * strength * value + band
+                noisy = centres[channel, level] + sigmas[channel, level] * gain * value + band
                 out[y, x, channel] = to_level(noisy)

@@ -1,4 +1,7 @@
-"""Measuring levels and sharpness, and telling the camera's part in them from the scene's."""
+"""Measuring levels and sharpness, and telling the camera's part in them from the scene's.
+
+A scene's levels are summarised as quantiles, (3, Q): one row a channel, and one column for each of `SHARES`.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -6,134 +9,184 @@ from typing import Annotated, NamedTuple
 import cv2
 import numpy as np
 from msgspec import Meta, Struct
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from darkbench_reference.synth.matched.grain import BLOCK, measure_noise
-from darkbench_reference.synth.matched.model import Level, Noise, Profile, Width
-from darkbench_reference.synth.noise import Pixels
-
-Numbers = NDArray[np.float64]
-Curve = tuple[Numbers, Numbers]  # knots, and the values there
+from darkbench_reference.synth.aliases import Doubles, Floats, Pixels
+from darkbench_reference.synth.matched.grain import BLOCK, GREY_WEIGHTS, measure_noise
+from darkbench_reference.synth.matched.model import Level, Levels, Noise, Profile, Width
 
 # Evenly spaced for a normal distribution, so that shadows and lamps get as many as the middle.
 SHARES = ndtr(np.linspace(-3, 3, 25))
 Quantiles = Annotated[tuple[Level, ...], Meta(min_length=len(SHARES), max_length=len(SHARES))]
 
-_OFFSET = 0.5  # levels, added before taking logarithms
-_WIDEST_EDGE = 6.0
+_LOG_OFFSET = 0.5  # in levels, added before taking logarithms
+_MAX_EDGE_WIDTH = 6.0
 
 
 class Measurement(Struct, frozen=True, forbid_unknown_fields=True):
-    """One source of dark footage. It becomes a profile once the clean footage is known."""
+    """What one source of dark footage shows. It becomes a profile once the clean footage is known."""
 
     quantiles: tuple[Quantiles, Quantiles, Quantiles]  # of each channel's 4x4 means, at SHARES
     edge_width: Width
     noise: Noise
 
 
-class Look(NamedTuple):
-    quantiles: Numbers  # (3, SHARES)
-    edge_width: float
+class SceneStatistics(NamedTuple):
+    """The levels and sharpness of one scene, dark or clean."""
+
+    quantiles: Doubles  # (3, Q)
+    edge_width: float  # in pixels
+
+
+class _Curve(NamedTuple):
+    """A piecewise linear tone curve of one channel."""
+
+    knots: Doubles
+    values: Doubles
+
+    def __call__(self, levels: Doubles) -> Doubles:
+        return np.asarray(np.interp(levels, self.knots, self.values))
+
+
+def _gradient_magnitudes(grey: Floats, sigma: float) -> Floats:
+    """Return the gradient's magnitude at every third pixel, after a Gaussian blur."""
+    blurred = cv2.GaussianBlur(grey, (0, 0), sigma)
+    magnitudes = cv2.magnitude(cv2.Sobel(blurred, -1, 1, 0), cv2.Sobel(blurred, -1, 0, 1))
+    return np.asarray(magnitudes, np.float32).ravel()[::3]
 
 
 def _edge_width(frame: Pixels) -> float:
-    """A step blurred by w has a slope of 1 / sqrt(w² + s²) after a further blur of s. Two values of s give w."""
-    grey = frame @ np.full(3, 1 / 3, np.float32)
-    slopes = []
-    for blurred in (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 2)):
-        slopes.append(cv2.magnitude(cv2.Sobel(blurred, -1, 1, 0), cv2.Sobel(blurred, -1, 0, 1)).ravel()[::3])
-    strongest = np.argpartition(slopes[1], -max(1, len(slopes[1]) // 200))[-max(1, len(slopes[1]) // 200) :]
-    fine, coarse = (float(own[strongest].mean()) ** 2 for own in slopes)
-    return min(float(np.sqrt(max(4 * coarse - fine, 0) / max(fine - coarse, 1e-12))), _WIDEST_EDGE)
+    """Return the blur of the frame's strongest edges, as a Gaussian's standard deviation in pixels."""
+    # A step blurred by w has a slope of 1 / sqrt(w² + s²) after a further blur of s. Two values of s give w.
+    grey = frame @ GREY_WEIGHTS
+    fine_slopes = _gradient_magnitudes(grey, sigma=1)
+    coarse_slopes = _gradient_magnitudes(grey, sigma=2)
+    count = max(1, len(coarse_slopes) // 200)
+    strongest = np.argpartition(coarse_slopes, -count)[-count:]
+    fine = float(fine_slopes[strongest].mean()) ** 2
+    coarse = float(coarse_slopes[strongest].mean()) ** 2
+    width = float(np.sqrt(max(4 * coarse - fine, 0) / max(fine - coarse, 1e-12)))
+    return min(width, _MAX_EDGE_WIDTH)
 
 
-def look(frames: Sequence[Pixels]) -> Look:
-    """Means of 4x4 pixels stand for the signal, in the dark footage and the clean alike."""
-    small = [
-        cv2.resize(
-            frame.astype(np.float32), [max(1, side // 4) for side in frame.shape[1::-1]], None, 0, 0, cv2.INTER_AREA
-        )
-        for frame in frames
-    ]
-    quantiles = np.quantile(np.vstack([own.reshape(-1, 3) for own in small]), SHARES, axis=0).T
-    return Look(np.clip(quantiles, 0, 255), float(np.median([_edge_width(frame) for frame in frames[::2]])))
+def scene_statistics(frames: Sequence[Pixels]) -> SceneStatistics:
+    """Return the levels and sharpness of a scene, from a few of its frames, each (H, W, 3)."""
+    # Means of 4x4 pixels stand for the signal, in the dark footage and the clean alike.
+    means = []
+    for frame in frames:
+        height, width = frame.shape[:2]
+        size = (max(1, width // 4), max(1, height // 4))
+        means.append(cv2.resize(frame.astype(np.float32), size, interpolation=cv2.INTER_AREA).reshape(-1, 3))
+    quantiles = np.quantile(np.vstack(means), SHARES, axis=0).T
+    edge_width = float(np.median([_edge_width(frame) for frame in frames[::2]]))
+    return SceneStatistics(np.clip(quantiles, 0, 255), edge_width)
 
 
 def measure(windows: Sequence[Pixels]) -> Measurement:
-    """Each window is a few frames that follow each other."""
-    short = max(0, BLOCK - min(min(window.shape[1:3]) for window in windows))
-    pairs = [
-        np.pad(own[:2], [(0, 0), (0, short), (0, short), (0, 0)], "symmetric") if short else own[:2] for own in windows
-    ]
-    seen = look([pair[0] for pair in pairs])
-    red, green, blue = map(tuple, seen.quantiles.tolist())
-    return Measurement((red, green, blue), seen.edge_width, measure_noise(pairs))
+    """Measure one source of dark footage. Each window is a few consecutive frames, (T, H, W, 3)."""
+    pairs = [window[:2] for window in windows]
+    padding = BLOCK - min(min(window.shape[1:3]) for window in windows)
+    if padding > 0:
+        pairs = [np.pad(pair, [(0, 0), (0, padding), (0, padding), (0, 0)], "symmetric") for pair in pairs]
+    statistics = scene_statistics([pair[0] for pair in pairs])
+    red, green, blue = map(tuple, statistics.quantiles.tolist())
+    return Measurement((red, green, blue), statistics.edge_width, measure_noise(pairs))
 
 
-def _curve(clean: Numbers, dark: Numbers) -> Curve:
-    """Knots from level 0 to 255. Beyond what the clean footage holds, the curve goes on at its mean slope."""
-    knots, place = np.unique(clean.round(1), return_inverse=True)
-    values = np.bincount(place, dark) / np.bincount(place)
-    slope = (values[-1] - values[0]) / np.ptp(knots) if np.ptp(knots) > 16 else values[-1] / max(knots[-1], 1)
-    ends = np.clip([values[0] - slope * knots[0], values[-1] + slope * (255 - knots[-1])], 0, 255)
-    return np.r_[0, knots, 255], np.r_[ends[0], values, ends[1]]
+def _fit_curve(source: Doubles, target: Doubles) -> _Curve:
+    """Return the curve, from level 0 to 255, that takes one channel's quantiles, (Q,), to the target's."""
+    knots, knot_indices = np.unique(source.round(1), return_inverse=True)
+    values = np.bincount(knot_indices, target) / np.bincount(knot_indices)
+    # Beyond the levels that the source holds, the curve goes on at its mean slope.
+    span = np.ptp(knots)
+    slope = (values[-1] - values[0]) / span if span > 16 else values[-1] / max(knots[-1], 1)
+    at_black, at_white = np.clip([values[0] - slope * knots[0], values[-1] + slope * (255 - knots[-1])], 0, 255)
+    return _Curve(np.r_[0, knots, 255], np.r_[at_black, values, at_white])
 
 
-def _parts(logarithms: Numbers) -> list[Numbers]:
-    """How scenes, (scenes, 3, SHARES), differ from their mean: in exposure, in colour, and in all else."""
-    deviations, weights = logarithms - logarithms.mean(0), np.gradient(SHARES)
-    by_channel = np.average(deviations, -1, weights, keepdims=True)
+def _fit_curves(source: Doubles, target: Doubles) -> list[_Curve]:
+    """Return the curve of each channel, for quantiles of shape (3, Q)."""
+    return list(map(_fit_curve, source, target, strict=True))
+
+
+def _apply_curves(curves: Sequence[_Curve], scenes: Doubles) -> Doubles:
+    """Return the quantiles, (scenes, 3, Q), after each channel's curve."""
+    return np.stack([curve(scenes[:, channel]) for channel, curve in enumerate(curves)], axis=1)
+
+
+def _split_deviations(log_quantiles: Doubles) -> list[Doubles]:
+    """Return how scenes, (scenes, 3, Q), differ from their mean: in exposure, in colour, and in all else."""
+    deviations = log_quantiles - log_quantiles.mean(0)
+    by_channel = np.average(deviations, -1, np.gradient(SHARES), keepdims=True)
     exposure = by_channel.mean(1, keepdims=True)
     return [exposure, by_channel - exposure, deviations - by_channel]
 
 
-def _excess(dark: Numbers, clean: Numbers) -> Numbers:
-    """Clean scenes differ from each other too. Only the variance beyond theirs is the camera's."""
-    of_dark, of_clean = ((own**2).sum(0).mean() / max(len(own) - 1, 1) for own in (dark, clean))
-    return dark * float(np.sqrt(max(1 - of_clean / of_dark, 0))) if of_dark else dark
+def _variance(deviations: Doubles) -> float:
+    """Return the mean sample variance between scenes, which lie along the first axis."""
+    return float((deviations**2).sum(0).mean() / max(len(deviations) - 1, 1))
 
 
-def _through(curves: Sequence[Curve], scenes: Numbers) -> Numbers:
-    return np.stack([np.interp(scenes[:, channel], *curve) for channel, curve in enumerate(curves)], axis=1)
+def _camera_part(dark: Doubles, clean: Doubles) -> Doubles:
+    """Return the dark scenes' deviations, shrunk to the variance that the camera accounts for."""
+    # Clean scenes differ from each other too. Only the variance beyond theirs is the camera's.
+    dark_variance = _variance(dark)
+    if not dark_variance:
+        return dark
+    return dark * float(np.sqrt(max(1 - _variance(clean) / dark_variance, 0)))
 
 
-def _pooled(scenes: Numbers) -> Numbers:
-    """The quantiles of all these scenes taken together."""
-    evenly = (np.arange(500) + 0.5) / 500
-    values = np.array([[np.interp(evenly, SHARES, channel) for channel in scene] for scene in scenes])
-    return np.asarray(np.quantile(values, SHARES, axis=(0, 2)).T)
+def _pooled(scenes: Doubles) -> Doubles:
+    """Return the quantiles, (3, Q), of all these scenes, (scenes, 3, Q), taken together."""
+    even_shares = (np.arange(500) + 0.5) / 500
+    samples = np.apply_along_axis(lambda quantiles: np.interp(even_shares, SHARES, quantiles), -1, scenes)
+    return np.asarray(np.quantile(samples, SHARES, axis=(0, 2)).T)
 
 
-def _tone_curves(dark: Numbers, clean: Numbers) -> list[list[Curve]]:
-    """For each dark scene and channel. Both arguments are (scenes, 3, SHARES), and no scene is paired with another."""
-    dark_logs, typical_clean = np.log(dark + _OFFSET), np.exp(np.log(clean + _OFFSET).mean(0)) - _OFFSET
+def _tone_curves(dark: Doubles, clean: Doubles) -> list[list[_Curve]]:
+    """Return a curve for each dark scene and channel. Both arguments are (scenes, 3, Q), and no scenes are paired."""
+    dark_logs = np.log(dark + _LOG_OFFSET)
+    typical_dark_logs = dark_logs.mean(0)
+    typical_clean = np.exp(np.log(clean + _LOG_OFFSET).mean(0)) - _LOG_OFFSET
 
-    def toward(logs: Numbers) -> list[Curve]:
-        target = np.clip(np.maximum.accumulate(np.exp(logs) - _OFFSET, axis=-1), 0, 255)
-        return list(map(_curve, typical_clean, target, strict=True))
+    def curves_to(target_logs: Doubles) -> list[_Curve]:
+        rising = np.maximum.accumulate(np.exp(target_logs) - _LOG_OFFSET, axis=-1)
+        return _fit_curves(typical_clean, np.clip(rising, 0, 255))
 
     # The typical clean scene becomes the typical dark one, and each source adds what its camera did differently.
-    alike = np.log(_through(toward(dark_logs.mean(0)), clean) + _OFFSET)
-    curves = list(map(toward, dark_logs.mean(0) + sum(map(_excess, _parts(dark_logs), _parts(alike), strict=True))))
+    darkened_logs = np.log(_apply_curves(curves_to(typical_dark_logs), clean) + _LOG_OFFSET)
+    camera_parts = map(_camera_part, _split_deviations(dark_logs), _split_deviations(darkened_logs), strict=True)
+    scene_curves = [curves_to(target_logs) for target_logs in typical_dark_logs + sum(camera_parts)]
     if len(clean) == 1:  # each curve is then exact
-        return curves
+        return scene_curves
+
     # One more curve, the same for all, gives the darkened scenes together the levels of the dark ones together.
-    mending = list(
-        map(_curve, _pooled(np.vstack([_through(own, clean) for own in curves])), _pooled(dark), strict=True)
-    )
-    return [
-        [(knots, np.interp(values, *mend)) for (knots, values), mend in zip(own, mending, strict=True)]
-        for own in curves
-    ]
+    darkened = np.vstack([_apply_curves(curves, clean) for curves in scene_curves])
+    corrections = _fit_curves(_pooled(darkened), _pooled(dark))
+
+    def corrected(curve: _Curve, correction: _Curve) -> _Curve:
+        return _Curve(curve.knots, correction(curve.values))
+
+    return [list(map(corrected, curves, corrections, strict=True)) for curves in scene_curves]
 
 
-def profiles(measurements: Sequence[Measurement], clean: Sequence[Look]) -> list[Profile]:
-    curves = _tone_curves(*(np.array([own.quantiles for own in side]) for side in (measurements, clean)))
+def _as_levels(channels: Sequence[Doubles]) -> tuple[Levels, Levels, Levels]:
+    red, green, blue = (tuple(channel.tolist()) for channel in channels)
+    return red, green, blue
+
+
+def profiles(measurements: Sequence[Measurement], clean: Sequence[SceneStatistics]) -> list[Profile]:
+    """Return, for each measurement, the profile that makes footage like the clean scenes look like its source."""
+    dark_quantiles = np.array([measurement.quantiles for measurement in measurements])
+    clean_quantiles = np.array([scene.quantiles for scene in clean])
     # Scenes differ in sharpness by themselves, so only edges that are wider than most clean scenes' count as blur.
-    usual_width, found = float(np.quantile([own.edge_width for own in clean], 0.8)), []
-    for own, channels in zip(measurements, curves, strict=True):
-        red, green, blue = ([tuple(side.tolist()) for side in curve] for curve in channels)
-        blur = max(own.edge_width**2 - usual_width**2, 0) ** 0.5
-        found.append(Profile((red[0], green[0], blue[0]), (red[1], green[1], blue[1]), own.noise, blur))
-    return found
+    usual_width = float(np.quantile([scene.edge_width for scene in clean], 0.8))
+    return [
+        Profile(
+            clean_levels=_as_levels([curve.knots for curve in curves]),
+            dark_levels=_as_levels([curve.values for curve in curves]),
+            noise=measurement.noise,
+            blur=max(measurement.edge_width**2 - usual_width**2, 0) ** 0.5,
+        )
+        for measurement, curves in zip(measurements, _tone_curves(dark_quantiles, clean_quantiles), strict=True)
+    ]
