@@ -1,1 +1,1 @@
-"""The papers' methods as plain functions and modules. Nothing here reads a file."""
+"""The papers' methods as plain functions and modules. Nothing here reads data or weights from a file."""

@@ -1,8 +1,8 @@
-"""Two vector operations for compiled loops, on a run of channels within flat float32 arrays.
+"""Two vector operations for compiled loops, on `n` consecutive channels of flat float32 arrays.
 
-Numba unrolls a short loop into scalar instructions, so these name the vector instructions themselves.
-The channel count travels as the length of the tuple `lanes`, which the compiler treats as a constant.
-Neither checks its bounds.
+Numba unrolls a short loop into scalar instructions, so these functions emit the vector instructions themselves.
+`n` is passed as the length of `channel_tuple`, because the compiler treats a tuple's length as a constant.
+Neither function checks its bounds.
 """
 
 from collections.abc import Callable
@@ -13,47 +13,59 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-# Callers leave out the first parameter, which is the compiler's.
-_instructions: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+# Retyped, because callers of an intrinsic leave out its first parameter, the compiler's typing context.
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
-def _run(context: Any, builder: Any, signature: Any, arguments: Any, place: int) -> Any:
-    """A pointer to the channels that start in the array at `place`, at the index that follows it."""
-    array = context.make_array(signature.args[place])(context, builder, arguments[place])
-    vector = ir.VectorType(ir.FloatType(), len(signature.args[0]))
-    return builder.bitcast(builder.gep(array.data, [arguments[place + 1]]), vector.as_pointer())
+def _vector_pointer(context: Any, builder: Any, signature: Any, arguments: Any, array_argument: int) -> Any:
+    """Return a pointer to `n` channels of the array that is argument `array_argument`. The next is their offset."""
+    array = context.make_array(signature.args[array_argument])(context, builder, arguments[array_argument])
+    vector_type = ir.VectorType(ir.FloatType(), len(signature.args[0]))
+    first_channel = builder.gep(array.data, [arguments[array_argument + 1]])
+    return builder.bitcast(first_channel, vector_type.as_pointer())
 
 
-def _total(builder: Any, vector: Any) -> Any:
-    """Half plus half while the length is even. The order is ours, so that the compiler cannot choose the rounding."""
-    index = ir.IntType(32)
-    while (count := vector.type.count) % 2 == 0:
-        halves = (ir.VectorType(index, count // 2)(list(range(at, at + count // 2))) for at in (0, count // 2))
-        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, half) for half in halves))
-    return reduce(builder.fadd, (builder.extract_element(vector, index(lane)) for lane in range(count)))
+def _sum_elements(builder: Any, vector: Any) -> Any:
+    """Return the sum of a vector's elements: one half plus the other while the length is even, then one by one."""
+    # The order is written out so that the compiler cannot choose the rounding.
+    int32 = ir.IntType(32)
+    while vector.type.count % 2 == 0:
+        half = vector.type.count // 2
+        indices = ir.VectorType(int32, half)
+        lower = builder.shuffle_vector(vector, vector, indices(list(range(half))))
+        upper = builder.shuffle_vector(vector, vector, indices(list(range(half, 2 * half))))
+        vector = builder.fadd(lower, upper)
+    elements = (builder.extract_element(vector, int32(index)) for index in range(vector.type.count))
+    return reduce(builder.fadd, elements)
 
 
-@_instructions
-def add_scaled(_: Any, lanes: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
-    """target[at : at + n] += factor * source[start : start + n]"""
+@_intrinsic
+def add_scaled(
+    _: Any, channel_tuple: Any, target: Any, target_start: Any, source: Any, source_start: Any, factor: Any
+) -> Any:
+    """Add `factor * source[source_start:][:n]` to `target[target_start:][:n]`, in place."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        into, read = (_run(context, builder, signature, arguments, place) for place in (1, 3))
-        values = builder.load(read, align=4)
-        first = builder.insert_element(values, arguments[5], ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), len(lanes))(None))
-        total = builder.fadd(builder.load(into, align=4), builder.fmul(spread, values))
-        builder.store(total, into, align=4)
+        target_pointer = _vector_pointer(context, builder, signature, arguments, 1)
+        source_pointer = _vector_pointer(context, builder, signature, arguments, 3)
+        values = builder.load(source_pointer, align=4)
+        # Broadcast the factor: put it in element 0, then shuffle with indices that are all 0.
+        factor_first = builder.insert_element(values, arguments[5], ir.IntType(32)(0))
+        zeros = ir.VectorType(ir.IntType(32), len(channel_tuple))(None)
+        factors = builder.shuffle_vector(factor_first, factor_first, zeros)
+        total = builder.fadd(builder.load(target_pointer, align=4), builder.fmul(factors, values))
+        builder.store(total, target_pointer, align=4)
 
-    return types.void(lanes, target, types.intp, source, types.intp, types.float32), generate
+    return types.void(channel_tuple, target, types.intp, source, types.intp, types.float32), generate
 
 
-@_instructions
-def dot(_: Any, lanes: Any, left: Any, at: Any, right: Any, start: Any) -> Any:
-    """left[at : at + n] @ right[start : start + n]"""
+@_intrinsic
+def dot(_: Any, channel_tuple: Any, left: Any, left_start: Any, right: Any, right_start: Any) -> Any:
+    """Return `left[left_start:][:n] @ right[right_start:][:n]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b = (builder.load(_run(context, builder, signature, arguments, place), align=4) for place in (1, 3))
-        return _total(builder, builder.fmul(a, b))
+        left_values = builder.load(_vector_pointer(context, builder, signature, arguments, 1), align=4)
+        right_values = builder.load(_vector_pointer(context, builder, signature, arguments, 3), align=4)
+        return _sum_elements(builder, builder.fmul(left_values, right_values))
 
-    return types.float32(lanes, left, types.intp, right, types.intp), generate
+    return types.float32(channel_tuple, left, types.intp, right, types.intp), generate

@@ -20,7 +20,7 @@ from darkbench_adapters.vis.recipes import BACKBONES
 from darkbench_adapters.weights import pretrained
 from darkbench_adapters.weights.checkpoints import load_strictly
 from darkbench_reference.vis import inference
-from darkbench_reference.vis.losses import Targets
+from darkbench_reference.vis.matching import Targets
 from darkbench_reference.vis.minvis import Clips, MinVis
 from darkbench_reference.vis.outline import ClipOutline
 

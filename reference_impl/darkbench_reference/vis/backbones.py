@@ -1,4 +1,4 @@
-"""The backbones by name. Each gives maps at strides 4, 8, 16 and 32, and lists their `channels`."""
+"""The backbones by name. Each returns feature maps at strides 4, 8, 16 and 32."""
 
 from torch import nn
 
@@ -6,17 +6,19 @@ from darkbench_reference.resnet import ResNet
 from darkbench_reference.vis.config import Architecture
 
 
-def build_backbone(size: Architecture) -> tuple[nn.Module, list[int]]:
-    if size.backbone.startswith("resnet"):
-        resnet = ResNet(size.backbone, frozen_norms=True)
+def build_backbone(architecture: Architecture) -> tuple[nn.Module, list[int]]:
+    """Return the architecture's backbone, with random weights, and the channel counts of its four maps."""
+    name = architecture.backbone
+    if name.startswith("resnet"):
+        resnet = ResNet(name, frozen_norms=True)
         return resnet, resnet.channels
-    # transformers takes seconds to import, so only its own backbones pay for it.
-    if size.backbone.startswith("swin"):
+    # transformers takes seconds to import, so it is imported only for the backbones that need it.
+    if name.startswith("swin"):
         from darkbench_reference.vis.swin import Swin
 
-        swin = Swin(size.backbone, size.activation_checkpointing)
+        swin = Swin(name, architecture.activation_checkpointing)
         return swin, swin.channels
     from darkbench_reference.vis.vit_adapter import VitAdapter
 
-    vit = VitAdapter(size.backbone, size.activation_checkpointing)
+    vit = VitAdapter(name, architecture.activation_checkpointing)
     return vit, vit.channels

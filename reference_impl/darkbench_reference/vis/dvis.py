@@ -3,108 +3,140 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from darkbench_reference.vis.blocks import Decoder, Mlp, without_autocast
+from darkbench_reference.vis.blocks import Mlp, TransformerDecoder
 from darkbench_reference.vis.config import Architecture
 from darkbench_reference.vis.contrastive import (
     part_of_mean,
     reference_item_count,
-    reference_items,
+    reference_losses,
     reid_item_count,
-    reid_items,
+    reid_losses,
 )
-from darkbench_reference.vis.losses import (
-    NONE,
-    Losses,
-    Prediction,
-    match_costs,
-    match_on_arrival,
-    of_matches,
-    set_losses,
-)
-from darkbench_reference.vis.minvis import Association, Clips, MinVis, cosine_order
+from darkbench_reference.vis.losses import Losses, mask2former_losses
+from darkbench_reference.vis.matching import NONE, Prediction, clip_matches, select_queries
+from darkbench_reference.vis.minvis import Clips, MinVis, VideoTracks, cosine_order
 from darkbench_reference.vis.outline import instance_counts
-from darkbench_reference.vis.pixel_decoder import Pixels
+from darkbench_reference.vis.pixel_decoder import PixelFeatures
+from darkbench_reference.vis.tensors import without_autocast
 
-CONTRAST_WEIGHT, COSINE_WEIGHT = 2.0, 3.0
+CONTRAST_WEIGHT = 2.0
+COSINE_WEIGHT = 3.0
+# For this share of its training, a new stage is matched to the targets by the predictions of the stage before it.
+GUIDED_SHARE = 0.5
 
 
 class ContrastiveSegmenter(MinVis):
-    def __init__(self, size: Architecture, classes: int) -> None:
-        super().__init__(size, classes)
-        self.sem_seg_head.predictor.add_module("reid_embed", Mlp(size.width, size.width))
+    """Stage 1: the segmenter with a re-identification head, which is trained contrastively."""
 
-    def identity(self, states: Tensor) -> Tensor:
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__(architecture, classes)
+        self.sem_seg_head.predictor.add_module("reid_embed", Mlp(architecture.width, architecture.width))
+
+    def matching_embeddings(self, states: Tensor) -> Tensor:
+        """Return the (..., width) re-identification embeddings of query states, always in float32."""
         with without_autocast(states):
             result: Tensor = self.sem_seg_head.predictor.get_submodule("reid_embed")(self.normed(states.float()))
         return result
 
     def losses(self, clips: Clips, progress: float) -> Losses:
+        """Return the segmenter's losses, and the contrastive and cosine losses of its last layer's embeddings."""
         segmented = self.segment(clips.images)
         # Unlike in MinVIS and GenVIS, a hidden instance stays a target, with an empty mask.
         losses, matches = self.segmenter_losses(segmented, clips, clips.targets, instance_counts(clips.batch))
-        embeddings, visible = self.identity(segmented.states[-1]), clips.targets.visible().labels != NONE
-        per_clip = zip(*(x.split(clips.length) for x in (embeddings, matches[-1], visible)), strict=True)
-        items = [reid_items(*clip) for clip in per_clip]
-        contrasts, cosine_errors = ([item for clip in items for item in clip[kind]] for kind in (0, 1))
-        count = sum(reid_item_count(clip.visible[:, : self.size.queries]) for clip in clips.batch)
-        losses["contrast"] = CONTRAST_WEIGHT * part_of_mean(contrasts, count, embeddings)
-        losses["cosine"] = COSINE_WEIGHT * part_of_mean(cosine_errors, count, embeddings)
+        embeddings = self.matching_embeddings(segmented.states[-1])
+        visible = clips.targets.visible().labels != NONE
+
+        contrastive_losses = []
+        cosine_losses = []
+        length = clips.length
+        for clip in zip(embeddings.split(length), matches[-1].split(length), visible.split(length), strict=True):
+            clip_contrastive, clip_cosine = reid_losses(*clip)
+            contrastive_losses += clip_contrastive
+            cosine_losses += clip_cosine
+        batch_items = sum(reid_item_count(outline.visible[:, : self.architecture.queries]) for outline in clips.batch)
+        losses["contrast"] = CONTRAST_WEIGHT * part_of_mean(contrastive_losses, batch_items, embeddings)
+        losses["cosine"] = COSINE_WEIGHT * part_of_mean(cosine_losses, batch_items, embeddings)
         return losses
 
 
-class Tracked(NamedTuple):
-    """One frame of several videos."""
+class TrackerInput(NamedTuple):
+    """The segmenter's queries, each joined with its re-identification embedding: (batch, queries, 2 * width)."""
 
-    outputs: Tensor  # (layers, videos, queries, 2 width), before the norm
-    references: Tensor  # (videos, queries, 2 width)
-    order: Tensor  # (videos, queries): the segmenter's query behind each slot
+    embeddings: Tensor  # after the decoder's norm; frames are aligned by these
+    contents: Tensor  # before that norm; the tracker starts from these and attends to them
 
 
-class ReferringTracker(Decoder):
-    def __init__(self, size: Architecture, classes: int) -> None:
-        width = 2 * size.width
-        super().__init__(size.tracker_layers, width, size.heads, size.hidden)
+class TrackerOutput(NamedTuple):
+    """The tracker's result for a batch of frames."""
+
+    states: Tensor  # (layers, batch, queries, 2 * width), before the norm
+    references: Tensor  # (batch, queries, 2 * width), projected from the previous frame's result
+    order: Tensor  # (batch, queries): the segmenter's query that each of the tracker's started from
+
+
+class ReferringTracker(TransformerDecoder):
+    """A decoder that attends to a frame's queries with references, which come from its result on the frame before."""
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        width = 2 * architecture.width
+        super().__init__(architecture.tracker_layers, width, architecture.heads, architecture.hidden)
         self.ref_proj = Mlp(width, width)
-        self.class_embed, self.mask_embed = nn.Linear(2 * width, classes + 1), Mlp(width, size.width)
-        self.mask_feature_proj = nn.Conv2d(size.width, size.width, 1)
+        self.class_embed = nn.Linear(2 * width, classes + 1)
+        self.mask_embed = Mlp(width, architecture.width)
+        self.mask_feature_proj = nn.Conv2d(architecture.width, architecture.width, 1)
 
-    def follow(self, frames: Iterable[tuple[Tensor, Tensor]], noise: float) -> Iterator[Tracked]:
-        """Each frame gives the vectors to match by and the vectors to refine, both (videos, Q, 2 width)."""
-        stored: Tensor | None = None
-        last: Tensor | None = None
-        for identities, contents in frames:
-            previous = identities if stored is None else stored
-            chance = 0.0 if last is None else noise
-            pairs = [
-                _noised(content) if chance and torch.rand(()) < chance else _aligned(before, now, content)
-                for before, now, content in zip(previous, identities, contents, strict=True)
-            ]
-            starts, orders = zip(*pairs, strict=True)
-            x, order = torch.stack(starts), torch.stack(orders)
-            references, outputs = self.ref_proj(contents if last is None else last), []
+    def track(self, frames: Iterable[TrackerInput], noise: float) -> Iterator[TrackerOutput]:
+        """Yield the result for each frame of a batch of videos in turn.
+
+        `noise` is the probability that a frame after the first starts from mixed queries instead of aligned ones.
+        """
+        previous_embeddings: Tensor | None = None
+        previous_states: Tensor | None = None
+        for frame in frames:
+            if previous_embeddings is None:
+                x, order = _initial_queries(frame.embeddings, frame, noise=0.0)
+            else:
+                x, order = _initial_queries(previous_embeddings, frame, noise)
+            # The first frame has no earlier result to refer to, so each of its layers refers to its input.
+            is_first = previous_states is None
+            references = self.ref_proj(frame.contents if is_first else previous_states)
+            states = []
             for index in range(self.depth):
-                query = self.ref_proj(x) if last is None and index > 0 else references
-                x = self.layer(index, x, query, contents, contents)
-                outputs.append(x)
-            stored, last = of_matches(identities, order), x
-            yield Tracked(torch.stack(outputs), references, order)
+                query = self.ref_proj(x) if is_first and index > 0 else references
+                x = self.run_layer(index, x, query, frame.contents, frame.contents)
+                states.append(x)
+            previous_embeddings = select_queries(frame.embeddings, order)
+            previous_states = x
+            yield TrackerOutput(torch.stack(states), references, order)
 
-    def heads(self, outputs: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
-        normed = self.decoder_norm(outputs)
-        return self.class_embed(torch.cat([references.expand_as(normed), normed], dim=-1)), self.mask_embed(normed)
-
-
-def _aligned(previous: Tensor, identities: Tensor, contents: Tensor) -> tuple[Tensor, Tensor]:
-    order = cosine_order(previous, identities)
-    return contents[order], order
+    def heads(self, states: Tensor, references: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the class logits, (..., classes + 1), and the mask embeddings, (..., width), of the states."""
+        normed = self.decoder_norm(states)
+        logits = self.class_embed(torch.cat([references.expand_as(normed), normed], dim=-1))
+        return logits, self.mask_embed(normed)
 
 
-def _noised(contents: Tensor) -> tuple[Tensor, Tensor]:
-    """Blend each query with a random other, in the raw order, so that the tracker must trust its reference."""
+def _initial_queries(previous_embeddings: Tensor, frame: TrackerInput, noise: float) -> tuple[Tensor, Tensor]:
+    """Return the tracker's input for one frame of each video, and the order of the segmenter's queries in it."""
+    queries = []
+    orders = []
+    for previous, embeddings, contents in zip(previous_embeddings, frame.embeddings, frame.contents, strict=True):
+        if noise and torch.rand(()) < noise:
+            initial, order = _mix_at_random(contents)
+        else:
+            order = cosine_order(previous, embeddings)
+            initial = contents[order]
+        queries.append(initial)
+        orders.append(order)
+    return torch.stack(queries), torch.stack(orders)
+
+
+def _mix_at_random(contents: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each query blended with a random other, and the index of whichever of the two weighs more."""
+    # The queries are left unaligned, so that the tracker must rely on its references.
     others = torch.randperm(len(contents), device=contents.device)
     weights = torch.rand(len(contents), 1, device=contents.device)
     order = torch.arange(len(contents), device=contents.device).where(weights[:, 0] >= 0.5, others)
@@ -112,71 +144,76 @@ def _noised(contents: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Dvis(ContrastiveSegmenter):
-    """The online model. Its segmenter is frozen."""
+    """Stage 2, the online model: the referring tracker on a frozen segmenter."""
 
-    def __init__(self, size: Architecture, classes: int) -> None:
-        super().__init__(size, classes)
-        self.tracker = ReferringTracker(size, classes)
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__(architecture, classes)
+        self.tracker = ReferringTracker(architecture, classes)
         self.freeze_segmenter()
 
-    def mask_features(self, pixels: Pixels) -> Tensor:
+    def mask_features(self, pixels: PixelFeatures) -> Tensor:
+        """Return the tracker's projection of the segmenter's mask features."""
         result: Tensor = self.tracker.mask_feature_proj(pixels.output)
         return result
 
-    def tracker_inputs(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        reid = self.identity(states).float()
-        return torch.cat([self.normed(states).float(), reid], dim=-1), torch.cat([states.float(), reid], dim=-1)
-
-    def track_clips(self, states: Tensor, length: int, noise: float) -> Tracked:
-        """Track clips whose frames lie end to end; the result has frames in place of videos."""
-        frames = map(self.tracker_inputs, states.unflatten(0, (-1, length)).unbind(1))
-        outputs, references, order = zip(*self.tracker.follow(frames, noise), strict=True)
-        return Tracked(
-            torch.stack(outputs, dim=2).flatten(1, 2),
-            torch.stack(references, dim=1).flatten(0, 1),
-            torch.stack(order, dim=1).flatten(0, 1),
+    def tracker_input(self, states: Tensor) -> TrackerInput:
+        """Return the tracker's input, in float32, for the segmenter's last (batch, queries, width) states."""
+        reid = self.matching_embeddings(states).float()
+        return TrackerInput(
+            embeddings=torch.cat([self.normed(states).float(), reid], dim=-1),
+            contents=torch.cat([states.float(), reid], dim=-1),
         )
 
-    def track_video(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One video's last-layer outputs, class scores and mask embeddings."""
-        outputs = states.new_empty(*states.shape[:2], 2 * self.size.width, dtype=torch.float32)
-        embeddings, total = (torch.empty_like(states, dtype=torch.float32), states.new_zeros((), dtype=torch.float32))
-        frames = (self.tracker_inputs(frame[None]) for frame in states)
-        for index, tracked in enumerate(self.tracker.follow(frames, noise=0.0)):
-            outputs[index] = tracked.outputs[-1, 0]
-            logits, embeddings[index] = self.tracker.heads(outputs[index], tracked.references[0])
-            total = total + logits.float()
-        return outputs, (total / len(states)).softmax(-1)[:, :-1], embeddings
+    def track_clips(self, states: Tensor, clip_length: int, noise: float) -> TrackerOutput:
+        """Return the tracker's result for the (frames, queries, width) states of clips. Its batch is those frames."""
+        states_by_time = states.unflatten(0, (-1, clip_length)).unbind(1)
+        outputs = list(self.tracker.track(map(self.tracker_input, states_by_time), noise))
+        return TrackerOutput(
+            states=torch.stack([output.states for output in outputs], dim=2).flatten(1, 2),
+            references=torch.stack([output.references for output in outputs], dim=1).flatten(0, 1),
+            order=torch.stack([output.order for output in outputs], dim=1).flatten(0, 1),
+        )
+
+    def track_video(self, states: Tensor) -> tuple[Tensor, VideoTracks]:
+        """Return the tracker's last states, (frames, queries, 2 * width), and the tracks of one video."""
+        tracker_states = states.new_empty(*states.shape[:2], 2 * self.architecture.width, dtype=torch.float32)
+        embeddings = torch.empty_like(states, dtype=torch.float32)
+        logit_sum = states.new_zeros((), dtype=torch.float32)
+        frames = (self.tracker_input(frame[None]) for frame in states)
+        for index, output in enumerate(self.tracker.track(frames, noise=0.0)):
+            tracker_states[index] = output.states[-1, 0]
+            logits, embeddings[index] = self.tracker.heads(tracker_states[index], output.references[0])
+            logit_sum = logit_sum + logits.float()
+        scores = (logit_sum / len(states)).softmax(-1)[:, :-1]
+        return tracker_states, VideoTracks(scores, embeddings)
 
     def losses(self, clips: Clips, progress: float) -> Losses:
-        segmented, length, points = self.segment(clips.images), clips.length, self.size.points
-        tracked = self.track_clips(segmented.states[-1], length, self.size.tracker_noise)
-        prediction = Prediction(
-            *self.tracker.heads(tracked.outputs, tracked.references), self.mask_features(segmented.pixels)
-        )
-        guide = prediction
-        if progress < 0.5:  # until the tracker can be trusted, the segmenter decides who owns which query
-            reordered = of_matches(segmented.states[-1], tracked.order)[None]
-            guide = Prediction(*self.frame_heads(reordered), segmented.pixels.output)
-        costs = match_costs(guide, clips.targets, points)
-        visible = (clips.targets.visible().labels != NONE).unflatten(0, (-1, length)).cpu().numpy()
-        owners = np.array(
-            [
-                [
-                    match_on_arrival(*clip, reuse_absent=False)
-                    for clip in zip(np.split(layer, len(visible)), visible, strict=True)
-                ]
-                for layer in costs
-            ]
-        )
-        per_clip = torch.from_numpy(owners).to(clips.images.device).expand(self.tracker.depth, -1, -1)
-        counts = instance_counts(clips.batch).clip(max=self.size.queries)
-        losses = set_losses(prediction, clips.targets, per_clip.repeat_interleave(length, dim=1), points, counts)
-        # The authors take the last layer but one here.
-        pairs = zip(tracked.references.split(length), per_clip[max(self.tracker.depth - 2, 0)], strict=True)
-        items = [item for references, slots in pairs for item in reference_items(references, slots[slots != NONE])]
-        count = reference_item_count(length, int(counts[:, 0].sum()))
-        return losses | {"contrast": CONTRAST_WEIGHT * part_of_mean(items, count, tracked.references)}
+        """Return Mask2Former's losses on every layer of the tracker, and the contrastive loss of its references."""
+        points = self.architecture.points
+        segmented = self.segment(clips.images)
+        tracked = self.track_clips(segmented.states[-1], clips.length, self.architecture.tracker_noise)
+        logits, embeddings = self.tracker.heads(tracked.states, tracked.references)
+        prediction = Prediction(logits, embeddings, self.mask_features(segmented.pixels))
 
-    def associate(self, states: Tensor) -> Association:
-        return Association(*self.track_video(states)[1:])
+        prediction_to_match = prediction
+        if progress < GUIDED_SHARE:  # the segmenter's predictions, in the tracker's order, serve for all layers
+            reordered = select_queries(segmented.states[-1], tracked.order)[None]
+            prediction_to_match = Prediction(*self.frame_heads(reordered), segmented.pixels.output)
+        matches = clip_matches(prediction_to_match, clips.targets, clips.length, points, reuse_absent=False)
+        matches = matches.expand(self.tracker.depth, -1, -1)  # (layers, clips, instances)
+        frame_matches = matches.repeat_interleave(clips.length, dim=1)
+        counts = instance_counts(clips.batch).clip(max=self.architecture.queries)
+        losses = mask2former_losses(prediction, clips.targets, frame_matches, points, counts)
+
+        layer = max(self.tracker.depth - 2, 0)  # the authors use the matches of the last layer but one
+        contrastive_losses = []
+        for references, queries in zip(tracked.references.split(clips.length), matches[layer], strict=True):
+            contrastive_losses += reference_losses(references, queries[queries != NONE])
+        batch_items = reference_item_count(clips.length, int(counts[:, 0].sum()))
+        losses["contrast"] = CONTRAST_WEIGHT * part_of_mean(contrastive_losses, batch_items, tracked.references)
+        return losses
+
+    def associate(self, states: Tensor) -> VideoTracks:
+        """Return one track for each query of the tracker. Class logits are averaged over time."""
+        _, tracks = self.track_video(states)
+        return tracks

@@ -1,128 +1,100 @@
 """From frames to scored mask tracks, in memory that hardly grows with the video."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
+from itertools import batched, chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pycocotools import mask as rle
 from torch import Tensor
-from torch.nn import functional as F
 
-from darkbench_reference.jit import kernel
+from darkbench_reference.vis.masks import encode_masks, logits_at_input_size
 from darkbench_reference.vis.minvis import MinVis
 from darkbench_reference.vis.outline import padded_size
+from darkbench_reference.vis.tensors import without_autocast
 
-Frame = NDArray[np.uint8]
+Frame = NDArray[np.uint8]  # (height, width, 3), RGB
 
-_MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-_WINDOW_PIXELS = 500_000  # segmented at once
-# Which tracks to draw is known only at the end. Features of later frames are computed again, not kept.
+# ImageNet's, for values from 0 to 255.
+_MEAN = (123.675, 116.28, 103.53)
+_STD = (58.395, 57.12, 57.375)
+_WINDOW_PIXELS = 500_000  # frames are segmented in windows of about this many pixels
+# Which tracks need masks is known only at the end of the video. The mask features of about this many frames are kept
+# until then, and those of later frames are computed a second time.
 _KEPT_FRAMES = 64
 
 
-class Found(NamedTuple):
+class ScoredTrack(NamedTuple):
+    """One predicted instance of a video."""
+
     label: int
     score: float
-    masks: list[str]  # COCO's compressed run lengths
+    masks: list[str]  # COCO's compressed run lengths, one for each frame
 
 
 def normalise(frames: Sequence[Frame], device: torch.device) -> Tensor:
-    """Normalise, then pad with zeros at the bottom and right to a multiple of 32."""
-    height, width = padded_size(*(max(frame.shape[axis] for frame in frames) for axis in (0, 1)))
+    """Return the frames as (frames, 3, H, W), normalised, then zero-padded at the bottom and right to a stride."""
+    height, width = padded_size(max(frame.shape[0] for frame in frames), max(frame.shape[1] for frame in frames))
     batch = torch.zeros(len(frames), height, width, 3, device=device)
-    mean, std = batch.new_tensor(_MEAN), batch.new_tensor(_STD)
-    for slot, frame in zip(batch, frames, strict=True):
-        slot[: frame.shape[0], : frame.shape[1]] = (torch.tensor(frame, device=device) - mean) / std
+    mean = batch.new_tensor(_MEAN)
+    std = batch.new_tensor(_STD)
+    for padded, frame in zip(batch, frames, strict=True):
+        padded[: frame.shape[0], : frame.shape[1]] = (torch.tensor(frame, device=device) - mean) / std
     return batch.permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
 def find_tracks(
     model: MinVis, frames_from: Callable[[int], Iterator[Frame]], size: tuple[int, int], keep: int
-) -> list[Found]:
-    """The best `keep` pairs of track and class, with masks of `size`. `frames_from(n)` starts at frame n."""
-    device, shape = next(model.parameters()).device, next(frames_from(0)).shape[:2]
+) -> list[ScoredTrack]:
+    """Return the best `keep` pairs of track and class, with masks of `size` (height, width).
+
+    `frames_from(n)` yields the video's frames from frame n on. One track can appear with several classes.
+    """
+    device = next(model.parameters()).device
+    height, width, _ = next(frames_from(0)).shape
+    window_length = max(1, _WINDOW_PIXELS // (height * width))
 
     def windows(start: int) -> Iterator[Tensor]:
-        frames = frames_from(start)
-        while window := list(islice(frames, max(1, _WINDOW_PIXELS // (shape[0] * shape[1])))):
+        for window in batched(frames_from(start), window_length, strict=False):
             yield normalise(window, device)
 
-    states: list[Tensor] = []
-    kept: list[Tensor] = []
-    for images in windows(0):
-        segmented = model.segment(images)
-        states.append(segmented.states[-1].clone())
-        if len(kept) < _KEPT_FRAMES:
-            kept.extend(model.mask_features(segmented.pixels))
-    scores, embeddings = model.associate(torch.cat(states))
-    best = scores.flatten().topk(min(keep, scores.numel()))
-    queries, track_of_pair = (best.indices // scores.shape[1]).unique(return_inverse=True)
-
-    def features() -> Iterator[Tensor]:
-        yield from kept
-        for images in windows(len(kept)):
+    def recomputed_features(start: int) -> Iterator[Tensor]:
+        for images in windows(start):
             yield from model.mask_features(model.sem_seg_head.pixel_decoder(model.backbone(images)))
 
-    masks: list[list[str]] = []
-    confidence, area = torch.zeros(2, len(queries), device=device)
-    for embedding, feature in zip(embeddings[:, queries].float(), features(), strict=True):
-        with torch.autocast(device.type, enabled=False):
-            # Transposed, since run lengths go down the columns.
-            logits = torch.einsum("kc,chw->kwh", embedding, feature.float())
+    # First pass: segment every frame, link the queries into tracks, and choose the best.
+    states: list[Tensor] = []
+    kept_features: list[Tensor] = []
+    for images in windows(0):
+        segmented = model.segment(images)
+        states.append(segmented.states[-1].clone())  # a view would keep every layer's states alive
+        if len(kept_features) < _KEPT_FRAMES:
+            kept_features.extend(model.mask_features(segmented.pixels))
+    scores, embeddings = model.associate(torch.cat(states))
+    classes = scores.shape[1]
+    best_scores, best_pairs = scores.flatten().topk(min(keep, scores.numel()))
+    queries, track_of_pair = (best_pairs // classes).unique(return_inverse=True)
+
+    # Second pass: the masks of the chosen tracks.
+    masks_by_frame: list[list[str]] = []
+    probability_sums = torch.zeros(len(queries), device=device)
+    areas = torch.zeros(len(queries), device=device)
+    all_features = chain(kept_features, recomputed_features(len(kept_features)))
+    for frame_embeddings, features in zip(embeddings[:, queries].float(), all_features, strict=True):
+        with without_autocast(features):
+            logits = torch.einsum("kc,chw->kwh", frame_embeddings, features.float())  # transposed: see masks.py
             if model.rescores_by_mask:
-                down, across = (
-                    _resizer(coarse, side, side, device) for coarse, side in zip(feature.shape[1:], shape, strict=True)
-                )
-                at_input = across.T @ logits @ down
-                confidence += (at_input.sigmoid() * (at_input > 0)).sum((1, 2))
-                area += (at_input > 0).sum((1, 2))
-            columns = (_resizer(logits.shape[1], shape[1], size[1], device).T @ logits).cpu().numpy()
-        taps = _taps(logits.shape[2], shape[0], size[0])
-        runs = [{"size": size, "counts": _positive_runs(track, *taps)} for track in columns]
-        masks.append([mask["counts"].decode() for mask in rle.frPyObjects(runs, *size)])
-    quality = confidence / (area + 1e-6) if model.rescores_by_mask else torch.ones_like(area)
-    return [
-        Found(pair % scores.shape[1], score * float(quality[track]), [frame[track] for frame in masks])
-        for pair, score, track in zip(best.indices.tolist(), best.values.tolist(), track_of_pair.tolist(), strict=True)
-    ]
+                input_logits = logits_at_input_size(logits, (height, width))
+                inside = input_logits > 0
+                probability_sums += (input_logits.sigmoid() * inside).sum((1, 2))
+                areas += inside.sum((1, 2))
+            masks_by_frame.append(encode_masks(logits, (height, width), size))
+    mask_scores = probability_sums / (areas + 1e-6) if model.rescores_by_mask else torch.ones_like(areas)
 
-
-@lru_cache(maxsize=16)
-def _resizer(coarse: int, content: int, final: int, device: torch.device) -> Tensor:
-    """One axis of: enlarge four times, crop the padding, resize. All three are linear, so one matrix does them."""
-    padded = F.interpolate(torch.eye(coarse, device=device)[None], 4 * coarse, mode="linear")
-    return F.interpolate(padded[..., :content], final, mode="linear")[0]
-
-
-@lru_cache(maxsize=16)
-def _taps(coarse: int, content: int, final: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """For each final pixel, the weights and places of the coarse values that it blends: three at most."""
-    weights, places = _resizer(coarse, content, final, torch.device("cpu")).T.topk(3)
-    return weights.numpy(), places.numpy()
-
-
-@kernel
-def _positive_runs(
-    columns: NDArray[np.float32], weights: NDArray[np.float32], places: NDArray[np.int64]
-) -> NDArray[np.uint32]:
-    """The run lengths of where the columns are positive once enlarged. The mask itself is never drawn."""
-    runs, inside, length = [], False, 0
-    for column in columns:
-        if not inside and column.max() <= 0:
-            length += len(weights)
-            continue
-        for row in range(len(weights)):
-            value = np.float32(0)
-            for tap in range(3):
-                value += weights[row, tap] * column[places[row, tap]]
-            if (value > 0) != inside:
-                runs.append(length)
-                inside, length = not inside, 0
-            length += 1
-    runs.append(length)
-    return np.array(runs, np.uint32)
+    tracks = []
+    for pair, score, track in zip(best_pairs.tolist(), best_scores.tolist(), track_of_pair.tolist(), strict=True):
+        masks = [frame_masks[track] for frame_masks in masks_by_frame]
+        tracks.append(ScoredTrack(pair % classes, score * float(mask_scores[track]), masks))
+    return tracks

@@ -1,4 +1,4 @@
-"""What the divisors of the VIS losses follow from. This module does not import PyTorch."""
+"""Summaries of training clips, from which the divisors of the losses are counted. PyTorch is not imported here."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-STRIDE = 32
+STRIDE = 32  # of the backbone's coarsest map
 
 
 class ClipOutline(NamedTuple):
@@ -18,15 +18,15 @@ class ClipOutline(NamedTuple):
 
 
 def padded_size(height: int, width: int) -> tuple[int, int]:
-    """Round a frame's size up to a multiple of the backbone's stride."""
-    return -(-height // STRIDE) * STRIDE, -(-width // STRIDE) * STRIDE
+    """Return a frame's size rounded up to a multiple of the backbone's stride."""
+    return height + -height % STRIDE, width + -width % STRIDE
 
 
 def visible_counts(batch: Sequence[ClipOutline]) -> NDArray[np.int64]:
-    """Count the instances that show in each frame: (clips, frames)."""
+    """Return the number of instances that are visible in each frame, (clips, frames)."""
     return np.array([clip.visible.sum(1) for clip in batch])
 
 
 def instance_counts(batch: Sequence[ClipOutline]) -> NDArray[np.int64]:
-    """Count each clip's instances in each of its frames, hidden or not: (clips, frames)."""
+    """Return each clip's number of instances, visible or not, repeated for each of its frames: (clips, frames)."""
     return np.array([[len(clip.labels)] * len(clip.visible) for clip in batch])

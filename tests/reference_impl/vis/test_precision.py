@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from darkbench_adapters import registry
 from darkbench_adapters.plugins.loading import Source
 from darkbench_adapters.plugins.wrappers import PluginModel
-from darkbench_adapters.vis.detr_sam2 import DetrSam2, _prepared
+from darkbench_adapters.vis.detr_sam2 import DetrSam2, _preprocess
 from darkbench_reference.vis import contrastive, genvis
 from darkbench_reference.vis.minvis import cosine_order
 from tests.support.trees import picture
@@ -26,23 +26,25 @@ def test_queries_that_are_nearly_alike_keep_their_identities():
         assert cosine_order(queries[order], queries).tolist() == order.tolist()
 
 
-def bank_items(vectors):
+def bank_losses(vectors):
     bank = contrastive.ClassBank()
     bank.entries[0] = vectors[0]
-    return bank.items(vectors, torch.tensor([1, 3]), torch.tensor([0, 1]))
+    return bank.losses(vectors, torch.tensor([1, 3]), torch.tensor([0, 1]))
 
 
-def reid_items(vectors):
-    contrasts, cosine_errors = contrastive.reid_items(vectors, torch.tensor([[1, 3]] * 3), torch.ones(3, 2, dtype=bool))
+def reid_losses(vectors):
+    contrasts, cosine_errors = contrastive.reid_losses(
+        vectors, torch.tensor([[1, 3]] * 3), torch.ones(3, 2, dtype=bool)
+    )
     return contrasts + cosine_errors
 
 
 SIMILARITIES = {
     "genvis": lambda x: genvis._similarity_loss(x[None], x.flip(0)[None], torch.ones(1, 3, 10) > 0, torch.ones(3)),
-    "dvis identity": lambda x: registry.vis_model("dvis-r10", "smoke").model.build(2).identity(x),
-    "dvis segmenter": reid_items,
-    "dvis tracker": lambda x: contrastive.reference_items(x, torch.tensor([1, 3])),
-    "dvis refiner": bank_items,
+    "dvis identity": lambda x: registry.vis_model("dvis-r10", "smoke").model.build(2).matching_embeddings(x),
+    "dvis segmenter": reid_losses,
+    "dvis tracker": lambda x: contrastive.reference_losses(x, torch.tensor([1, 3])),
+    "dvis refiner": bank_losses,
 }
 
 
@@ -60,7 +62,7 @@ def test_autocast_changes_no_similarity(name):
 @torch.no_grad()
 def test_autocast_moves_no_corner_in_detr_sam2():
     module = DetrSam2(64, 256).build(0).eval()
-    image = _prepared(picture(0), (64, 96), "cpu")
+    image = _preprocess(picture(0), (64, 96), "cpu")
 
     def corners():
         boxes = module["detector"](image).pred_boxes

@@ -13,7 +13,7 @@ from darkbench_reference.resnet import ResNet
 from darkbench_reference.vis import inference
 from darkbench_reference.vis.config import Architecture
 from darkbench_reference.vis.genvis import GenVis
-from darkbench_reference.vis.losses import Targets
+from darkbench_reference.vis.matching import Targets
 from darkbench_reference.vis.minvis import Clips, MinVis
 from darkbench_reference.vis.outline import ClipOutline
 from darkbench_reference.vis.swin import Swin
@@ -87,7 +87,7 @@ def test_loss_matches_transformers_but_for_its_random_points(twins):
 
 def test_a_hub_checkpoint_starts_a_model_of_other_classes(twins, tmp_path, monkeypatch):
     twins[1].save_pretrained(tmp_path)
-    monkeypatch.setattr(importers.weights, "hub_folder", lambda _: tmp_path)
+    monkeypatch.setattr(importers.pretrained, "hub_folder", lambda _: tmp_path)
     model = MinVis(SIZE, 40)
     model.add_enhancement_head()
     importers.import_from_hub(model, "a local copy")
@@ -137,12 +137,12 @@ def test_tracks_are_those_of_resizing_twice_and_rescoring(monkeypatch, kept):
 @pytest.mark.parametrize("size", [(32, 32), (64, 96), (72, 44)])
 def test_our_swin_pass_has_the_maps_and_gradients_of_transformers(size):
     torch.manual_seed(0)
-    swin, images = Swin("swin-tiny", recompute=False).double(), torch.randn(2, 3, *size).double()
+    swin, images = Swin("swin-tiny", activation_checkpointing=False).double(), torch.randn(2, 3, *size).double()
     for name, parameter in swin.named_parameters():
         if "bias" in name:  # they start at zero, where padding before or after the projection would be the same
             torch.nn.init.normal_(parameter, std=0.5)
     ours, theirs = (
-        (maps, torch.autograd.grad(sum(own.sin().sum() for own in maps), list(swin.parameters())))
+        (maps, torch.autograd.grad(sum(level.sin().sum() for level in maps), list(swin.parameters())))
         for maps in (swin(images), list(swin.trunk(images).feature_maps))
     )
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)

@@ -9,8 +9,8 @@ from bench.training import loop
 from darkbench_adapters import registry
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import VisSample
-from darkbench_reference.vis.contrastive import contrast, reference_items
-from darkbench_reference.vis.losses import match_on_arrival
+from darkbench_reference.vis.contrastive import contrastive_loss, reference_losses
+from darkbench_reference.vis.matching import match_on_arrival
 from tests.support.generated import compressed, dump
 
 
@@ -101,7 +101,7 @@ def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
                 "video_id": k,
                 "category_id": track.label,
                 "score": track.score,
-                "segmentations": [{"size": [32, 64], "counts": own} for own in track.masks],
+                "segmentations": [{"size": [32, 64], "counts": counts} for counts in track.masks],
             }
             for k in (0, 1)
             for track in step.model.predict(
@@ -155,10 +155,10 @@ def test_a_clip_without_objects_trains(name):
 def test_activation_checkpointing_changes_no_gradient():
     model, gradients = registry.vis_model("minvis-swinn", "smoke").model, []
     for recompute in (False, True):
-        own = replace(model, size=replace(model.size, activation_checkpointing=recompute))
+        variant = replace(model, size=replace(model.size, activation_checkpointing=recompute))
         torch.manual_seed(0)
-        module = own.build(2).train()
-        sum(own.losses(module, [crossing(False, 2)], 0.0).values()).backward()
+        module = variant.build(2).train()
+        sum(variant.losses(module, [crossing(False, 2)], 0.0).values()).backward()
         gradients.append([parameter.grad for parameter in module.parameters()])
     torch.testing.assert_close(*gradients)
 
@@ -170,13 +170,16 @@ def test_genvis_remembers_a_long_video_in_few_sizes_and_with_the_same_result():
         torch.randn(300, 12, 32),
         set(),
     )
-    expected, recall = module.associate(states), module.vita_module.recall  # with gradients, the memory grows plainly
+    expected, read_memory = (
+        module.associate(states),
+        module.vita_module.read_memory,
+    )  # with gradients, the memory grows plainly
 
     def watched(state, memory, filled):
         sizes.add(memory.shape[2])
-        return recall(state, memory, filled)
+        return read_memory(state, memory, filled)
 
-    module.vita_module.recall = watched
+    module.vita_module.read_memory = watched
     with torch.no_grad():
         torch.testing.assert_close(module.associate(states), expected, atol=1e-3, rtol=0)
     assert {size for size in sizes if size > 64} == {128, 256, 512}
@@ -192,13 +195,13 @@ def test_a_hidden_instances_query_is_free_only_in_genvis():
 def test_contrastive_terms_are_their_formula():
     torch.manual_seed(0)
     positives, negatives, references = torch.randn(3), torch.randn(5), torch.randn(3, 4, 6)
-    assert contrast(positives, negatives).item() == pytest.approx(
+    assert contrastive_loss(positives, negatives).item() == pytest.approx(
         torch.log(1 + (negatives[:, None] - positives).exp().sum()).item()
     )
     expected = []
     for anchor, other in ((1, 0), (2, 1), (1, 2)):
         dots = references[other] @ references[anchor, 2]
         expected.append(torch.log(1 + (dots[[0, 1, 3]] - dots[2]).exp().sum()).item())
-    assert torch.cat(reference_items(references, torch.tensor([2]))).flatten().tolist() == pytest.approx(
+    assert torch.cat(reference_losses(references, torch.tensor([2]))).flatten().tolist() == pytest.approx(
         expected, rel=1e-5
     )
