@@ -65,7 +65,7 @@ def _ancestors(missing: Mapping[str, Stage[Any]]) -> dict[str, set[str]]:
     return ancestors
 
 
-def _chain_costs(missing: Mapping[str, Stage[Any]]) -> dict[str, int]:
+def _chain_costs(missing: dict[str, Stage[Any]]) -> dict[str, int]:
     """Return, for each missing stage, the cost of the costliest chain of stages that starts with it."""
     costs = dict.fromkeys(missing, 0)
     for key, stage in reversed(missing.items()):
