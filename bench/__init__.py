@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bench.experiments.api import compare, run
+    from bench.reports.publishing import compare, run
     from bench.scoring.enhancement import score_enhance
     from bench.scoring.objects import score_det, score_vis
     from bench.scoring.realism import score_realism
@@ -30,9 +30,9 @@ __all__ = [
 _HOMES = {
     "Darken": "bench.synthesis.transform",
     "InputError": "darkbench_adapters.errors",
-    "compare": "bench.experiments.api",
+    "compare": "bench.reports.publishing",
     "darken": "bench.synthesis.arrays",
-    "run": "bench.experiments.api",
+    "run": "bench.reports.publishing",
     "score_det": "bench.scoring.objects",
     "score_enhance": "bench.scoring.enhancement",
     "score_realism": "bench.scoring.realism",

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 import bench
 from bench.media.images import read_image
 from bench.records.record import read_record, record_path, write_record
-from darkbench_adapters import registry
 from tests.support import ROOT
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture, save
 
 RELEASED = ROOT / "tests/released"
@@ -47,4 +47,4 @@ def test_the_profiles_of_a_tree_and_of_measured_footage(cli):
 
 
 def test_weights():
-    registry.enhancer("sdsd", "smoke").model.build(0).load_state_dict(load_file(RELEASED / "0.1.0/sdsd.safetensors"))
+    recipe_at("sdsd", "smoke").model.build(0).load_state_dict(load_file(RELEASED / "0.1.0/sdsd.safetensors"))

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-ScaleName = str
 Count = Annotated[int, Meta(ge=1)]
 
 

@@ -26,6 +26,8 @@ FramesFrom = Callable[[int], Iterator[Frame]]  # a video, from a given frame on
 
 
 class VisSample(NamedTuple):
+    """A training clip with its instances."""
+
     frames: Clip
     clean: Clip  # the same frames before darkening
     masks: NDArray[np.bool_]  # (frames, instances, height, width); each instance shows in some frame
@@ -33,34 +35,49 @@ class VisSample(NamedTuple):
 
 
 class Track(NamedTuple):
+    """One predicted instance through a video."""
+
     label: int
     score: float
     masks: Sequence[str | None]  # COCO's compressed run lengths, one a frame
 
 
 class EnhanceSample(NamedTuple):
+    """A training pair for an enhancer."""
+
     frames: Clip  # a window of dark frames, or one frame that stands for all of them
     truth: Frame  # the bright centre frame
 
 
 class BoxSample(NamedTuple):
+    """A training image with its boxes."""
+
     image: Frame
     boxes: NDArray[np.float32]  # (objects, 4): left, top, right and bottom, in pixels
     labels: NDArray[np.int64]  # (objects,), from 0
 
 
 class Boxes(NamedTuple):
+    """The detections in one image."""
+
     boxes: NDArray[np.float32]  # as in a BoxSample
     scores: NDArray[np.float32]
     labels: NDArray[np.int64]
 
 
 class Predictor(Protocol):
+    """Any model: it builds a PyTorch module, which its other methods are handed."""
+
     @property
-    def version(self) -> int: ...
+    def kind(self) -> str:
+        """A short name for this kind of adapter, which stands in cache keys."""
+
+    @property
+    def version(self) -> int:
+        """A number to raise whenever the same fields would give another result."""
 
     def build(self, classes: int) -> Module:
-        """The module, before any training here. Models that do not classify ignore `classes`."""
+        """Return the module, before any training here. Models that do not classify ignore `classes`."""
 
 
 class Learner[Sample](Predictor, Protocol):
@@ -109,8 +126,10 @@ class Remembering(Protocol):
 
 
 class Segmenter(Predictor, Protocol):
+    """A model for video instance segmentation."""
+
     def predict(self, module: Module, frames: FramesFrom, size: tuple[int, int], keep: int) -> list[Track]:
-        """At most `keep` tracks, with masks of `size` (height, width)."""
+        """Return at most `keep` tracks, with masks of `size` (height, width)."""
 
 
 class VisModel(Segmenter, Learner[VisSample], Protocol):
@@ -118,42 +137,57 @@ class VisModel(Segmenter, Learner[VisSample], Protocol):
 
 
 class Detector(Predictor, Protocol):
-    def detect(self, module: Module, frame: Frame) -> Boxes: ...
+    """A model for object detection."""
+
+    def detect(self, module: Module, frame: Frame) -> Boxes:
+        """Return the objects in one image."""
 
 
 class DetectionModel(Detector, Learner[BoxSample], Protocol):
     """A detector that the harness trains."""
 
     def augment(self, sample: BoxSample, rng: np.random.Generator) -> BoxSample:
-        """The model's own augmentation, which follows the geometry and the darkening that all rows share."""
+        """Apply the model's augmentation, after the geometry and the darkening that all rows share."""
 
 
 class Enhancer(Learner[EnhanceSample], Protocol):
+    """A model for low-light enhancement."""
+
     @property
-    def window(self) -> int: ...
+    def window(self) -> int:
+        """The number of frames that it reads for each frame that it enhances."""
 
     def enhance(self, module: Module, frames: Clip) -> Frame:
-        """The enhanced centre frame of a window."""
+        """Return the enhanced centre frame of a window."""
 
 
 class Estimator(Learner[Any], Protocol):
     """Learns a synthesizer's parameters from its own synthetic samples, then reads them from real footage."""
 
     @property
-    def parameters(self) -> Sequence[str]: ...
+    def parameters(self) -> Sequence[str]:
+        """The names of the parameters that it estimates."""
 
     def sample(self, clean: Clip, rng: np.random.Generator) -> Any:
-        """Darken a clean crop, and keep the answer."""
+        """Return a training sample: the clean crop, darkened at random, with the parameters that were used."""
 
-    def estimate(self, module: Module, dark: Clip) -> Profile: ...
+    def estimate(self, module: Module, dark: Clip) -> Profile:
+        """Return the profile that it reads from a dark clip."""
 
     def trial(self, module: Module, clean: Clip, rng: np.random.Generator) -> NDArray[np.float64]:
-        """Darken a clip at random and estimate from it: the true labels and the found ones, (2, parameters)."""
+        """Darken a clip at random and estimate from it. Return the true and the estimated labels, (2, parameters)."""
 
 
 class Synthesizer(Protocol):
+    """A way to darken clean footage."""
+
     @property
-    def version(self) -> int: ...
+    def kind(self) -> str:
+        """A short name for this kind of adapter, which stands in cache keys."""
+
+    @property
+    def version(self) -> int:
+        """A number to raise whenever the same fields would give other pixels."""
 
     @property
     def estimator(self) -> str | None:
@@ -168,7 +202,7 @@ class Synthesizer(Protocol):
         """Whether `darken` must get each clip in one call."""
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:
-        """A profile for one clip. Lengths in pixels are multiplied by `shrink`."""
+        """Return a profile for one clip. Lengths in pixels are multiplied by `shrink`."""
 
     def check(self, profile: Profile, frames: int) -> None:
         """Raise InputError unless the profile can darken a clip of this length."""
@@ -178,25 +212,31 @@ class Synthesizer(Protocol):
 
 
 class Measuring(Synthesizer, Protocol):
+    """A synthesizer that measures dark footage directly, with no estimator."""
+
     def measure(self, windows: Sequence[Clip]) -> Profile:
-        """What one source of dark footage shows. Each window is a few frames that follow each other."""
+        """Return the measurements of one source of dark footage. Each window is a few frames that follow each other."""
 
     def adapt(self, measured: Bank, clean: Iterable[Sequence[Frame]]) -> Bank:
-        """The bank to draw from, for clean footage of which these are a few frames a scene."""
+        """Return the bank to draw from, for clean footage of which these are a few frames a scene."""
 
 
 class Step[Model](Struct, frozen=True):
+    """One phase of a training, with the model that it trains."""
+
     model: Model
     phase: Phase
 
 
 class Recipe[Model](Struct, frozen=True):
-    """Training phases in order. Each starts from the weights of the one before; the last model is the result."""
+    """How to get a model: training phases in order, each starting from the weights of the one before."""
 
-    steps: tuple[Step[Model], ...]
+    steps: tuple[Step[Model], ...] = ()
     checkpoint: str | None = None  # the name of the authors' file that the first phase starts from
     test_side: int | None = None  # the short side of test frames, where it is not the scale's
+    ready: Model | None = None  # a model that needs no training, in place of steps
 
     @property
     def model(self) -> Model:
-        return self.steps[-1].model
+        """The model that results."""
+        return self.steps[-1].model if self.ready is None else self.ready

@@ -1,155 +1,165 @@
-"""Names to adapters. Nothing is imported until it is asked for, so listing names is instant."""
+"""The built-in methods. Nothing is imported until it is used, so listing them is instant."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from darkbench_adapters.errors import unknown
+from darkbench_adapters.lazy import Lazy
+from darkbench_adapters.method import DETECTOR, ENHANCER, ESTIMATOR, SEGMENTER, SYNTHESIZER, Method, RecipeOptions
+from darkbench_adapters.sizes import BACKBONES, ModelSize
 
 if TYPE_CHECKING:
-    from darkbench_adapters.phases import ScaleName
-    from darkbench_adapters.protocols import Enhancer, Estimator, Recipe, Synthesizer, VisModel
+    from darkbench_adapters.protocols import Recipe, Synthesizer
 
-
-class Entry(NamedTuple):
-    target: str  # module:attribute
-    summary: str
-
-
-SYNTHESIZERS = {
-    "lv": Entry(
-        "darkbench_adapters.synthesis.synthesizers:Lv", "Lv et al.: gamma darkening and Bayer noise, at random"
-    ),
-    "cui": Entry(
-        "darkbench_adapters.synthesis.synthesizers:Cui", "Cui et al.: unprocess to raw, dim and add noise, at random"
-    ),
-    "lin": Entry(
-        "darkbench_adapters.synthesis.synthesizers:Lin",
-        "Lin et al.: random darkening, noise estimated from real footage",
-    ),
-    "ours": Entry(
-        "darkbench_adapters.synthesis.synthesizers:Elvis", "ELVIS: exposure, blur and noise estimated by VDP-Net"
-    ),
-    "ours-random": Entry(
-        "darkbench_adapters.synthesis.synthesizers:RandomElvis", "ELVIS's degradation with uniform parameters"
-    ),
-    "matched": Entry(
-        "darkbench_adapters.synthesis.synthesizers:Matched", "darkbench's own: tone, blur and noise measured directly"
-    ),
-    "cui-released": Entry(
-        "darkbench_adapters.synthesis.synthesizers:ReleasedCui", "cui as ELVIS released it: its noise is far too weak"
-    ),
-    "lin-released": Entry(
-        "darkbench_adapters.synthesis.synthesizers:ReleasedLin", "lin as ELVIS released it: most clips are erased"
-    ),
-}
-ESTIMATORS = {
-    "vdpnet": Entry(
-        "darkbench_adapters.synthesis.estimators:recipe", "VDP-Net, with the cosine loss and temporal fusion"
-    ),
-    "vdpnet-angular": Entry(
-        "darkbench_adapters.synthesis.estimators:recipe", "VDP-Net with the cosine loss, without fusion"
-    ),
-    "vdpnet-plain": Entry("darkbench_adapters.synthesis.estimators:recipe", "VDP-Net with neither"),
-    "den": Entry("darkbench_adapters.synthesis.estimators:recipe", "Lin et al.'s noise estimator"),
-}
-ENHANCERS = {
-    "sdsd": Entry("darkbench_adapters.enhancement.sdsd:recipe", "SDSD-Net"),
-    "unet": Entry("darkbench_adapters.detection.recipes:restorer", "NOD's U-Net, as it is pre-trained"),
-}
 HUB_PREFIX = "hf:"  # before the repository or folder of any of transformers' detection models
-DETECTORS = {
-    "retinanet-r10": "RetinaNet, minimal (smoke scale)",
-    "retinanet-r18": "RetinaNet, narrow, on ResNet-18 (small scale)",
-    "retinanet-r50": "torchvision's RetinaNet, from COCO: NOD's baseline (paper scale)",
-    "detr": "DETR, from COCO; needs no training",
+HEAD_SUFFIX = "+elvis"
+
+_OUR_LICENCE = "MIT"
+_ELVIS = "ELVIS"
+_NOD = "Morawski et al., 2021"
+_PAIRED_SETS = ("sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol")
+_TRACKERS = {
+    "minvis": ("MinVIS", "Huang et al., 2022"),
+    "genvis": ("GenVIS", "Heo et al., 2023"),
+    "dvis": ("DVIS++", "Zhang et al., 2023"),
+    "dvis-offline": ("DVIS++ with its refiner", "Zhang et al., 2023"),
 }
-READY_MODELS = {
-    "detr-sam2": Entry(
-        "darkbench_adapters.vis.detr_sam2:for_scale", "DETR's boxes, tracked by SAM 2; needs no training"
+
+
+def _lazy(target: str, *arguments: Any, **options: Any) -> Any:
+    return partial(Lazy(f"darkbench_adapters.{target}"), *arguments, **options)
+
+
+def _synthesizer(name: str, adapter: str, summary: str, citation: str) -> Method:
+    return Method(name, SYNTHESIZER, summary, _lazy(f"synthesis.synthesizers:{adapter}"), citation, _OUR_LICENCE)
+
+
+def _vdpnet(name: str, summary: str, *, angular_loss: bool, fusion: bool) -> Method:
+    make = _lazy("synthesis.estimators:vdpnet_recipe", angular_loss=angular_loss, fusion=fusion)
+    return Method(name, ESTIMATOR, summary, make, _ELVIS, _OUR_LICENCE)
+
+
+def _detector(name: str, summary: str, citation: str, licence: str, *, is_published: bool) -> Method:
+    published = _lazy("detection.recipes:published", name) if is_published else None
+    make = _lazy("detection.recipes:fine_tuning", name)
+    return Method(name, DETECTOR, summary, make, citation, licence, published=published)
+
+
+def _retinanet(backbone: str, summary: str, *, is_published: bool = False) -> Method:
+    method = _detector(f"retinanet-{backbone}", summary, "Lin et al., 2017", _OUR_LICENCE, is_published=is_published)
+    return method._replace(checkpoints=(method.name,) if is_published else ())
+
+
+def hub_detector(name: str) -> Method:
+    """Return the method for a name of the form hf:OWNER/NAME or hf:FOLDER."""
+    return _detector(name, "any detection model of transformers", "", "as its repository states", is_published=True)
+
+
+def start_checkpoint(tracker: str, backbone: str) -> str | None:
+    """Return the name of the authors' file that a VIS model of the published size starts from, if it needs one."""
+    if tracker == "genvis":
+        return f"vita-{backbone}"
+    return None if backbone.startswith("swin") else f"mask2former-{backbone}"  # the hub has Swin-L's
+
+
+def _segmenter(tracker: str, backbone: str, size: ModelSize, *, has_head: bool) -> Method:
+    title, citation = _TRACKERS[tracker]
+    name = f"{tracker}-{backbone}{HEAD_SUFFIX if has_head else ''}"
+    checkpoints = [name]
+    if size is ModelSize.PUBLISHED and (start := start_checkpoint(tracker, backbone)):
+        checkpoints.append(start)
+    if name == f"genvis-{BACKBONES[size].cnn}":
+        checkpoints.append(f"{name}-clean")  # GenVIS's own release, for Table S2
+    return Method(
+        name=name,
+        role=SEGMENTER,
+        summary=f"{title}, with the ELVIS head" if has_head else title,
+        make=_lazy("vis.recipes:recipe", tracker, backbone, has_head=has_head),
+        citation=f"{citation}; {_ELVIS}" if has_head else citation,
+        licence=_OUR_LICENCE,
+        size=size,
+        checkpoints=tuple(checkpoints),
     )
-}
 
 
-class Backbones(NamedTuple):
-    cnn: str
-    swin: str
-    vit: str
+def _segmenters() -> Iterator[Method]:
+    for size in (ModelSize.NARROW, ModelSize.PUBLISHED, ModelSize.MINIMAL):
+        backbones = BACKBONES[size]
+        for tracker in _TRACKERS:
+            transformer = backbones.vit if tracker.startswith("dvis") else backbones.swin
+            for backbone in (backbones.cnn, transformer):
+                yield _segmenter(tracker, backbone, size, has_head=False)
+                yield _segmenter(tracker, backbone, size, has_head=True)
 
 
-BACKBONES = {
-    "smoke": Backbones("r10", "swinn", "vitn"),
-    "small": Backbones("r18", "swint", "vits"),
-    "paper": Backbones("r50", "swinl", "vitl"),
-}
-_METHODS = {"minvis": "MinVIS", "genvis": "GenVIS", "dvis": "DVIS++", "dvis-offline": "DVIS++ with its refiner"}
-_ELVIS = "+elvis"
-PAIRED_SETS = ("sdsd-indoor", "sdsd-outdoor", "sdsd-static-indoor", "sdsd-static-outdoor", "did", "lol")
-
-
-def vis_models(scale: str) -> dict[str, Entry]:
-    cnn, swin, vit = BACKBONES[scale]
-    return {
-        f"{method}-{backbone}{head}": Entry(
-            "darkbench_adapters.vis.recipes:recipe", title + (head and " with the ELVIS head")
-        )
-        for method, title in _METHODS.items()
-        for backbone in (cnn, vit if method.startswith("dvis") else swin)
-        for head in ("", _ELVIS)
-    }
-
-
-def checkpoint_names(scale: str) -> list[str]:
-    """What a file of weights from elsewhere may stand for. SDSD-Net's is named for its data set."""
-    cnn, swin, vit = BACKBONES[scale]
-    starts = [f"mask2former-{cnn}", f"mask2former-{vit}", f"vita-{cnn}", f"vita-{swin}"] if scale == "paper" else []
-    return [*vis_models(scale), f"genvis-{cnn}-clean", *starts, "vdpnet", "retinanet-r50", *PAIRED_SETS, "fid"]
-
-
-def is_detector(name: str) -> bool:
-    return name in DETECTORS or name.startswith(HUB_PREFIX)
-
-
-def split_vis_name(name: str) -> tuple[Any, str, bool]:
-    """The method, the backbone, and whether there is an ELVIS head."""
-    method, _, backbone = name.removesuffix(_ELVIS).rpartition("-")
-    return method, backbone, name.endswith(_ELVIS)
-
-
-def _load(kind: str, entries: dict[str, Entry], name: str) -> Any:
-    if name not in entries:
-        raise unknown(kind, name, entries)
-    module, _, attribute = entries[name].target.partition(":")
-    return getattr(import_module(module), attribute)
+_BUILT_IN = (
+    _synthesizer("lv", "Lv", "Lv et al.: gamma darkening and Bayer noise, at random", "Lv et al."),
+    _synthesizer("cui", "Cui", "Cui et al.: unprocess to raw, dim and add noise, at random", "Cui et al."),
+    _synthesizer("lin", "Lin", "Lin et al.: random darkening, noise estimated from real footage", "Lin et al."),
+    _synthesizer("ours", "Elvis", "ELVIS: exposure, blur and noise estimated by VDP-Net", _ELVIS),
+    _synthesizer("ours-random", "RandomElvis", "ELVIS's degradation with uniform parameters", _ELVIS),
+    _synthesizer("matched", "Matched", "darkbench's own: tone, blur and noise measured directly", "darkbench"),
+    _synthesizer("cui-released", "ReleasedCui", "cui as ELVIS released it: its noise is far too weak", _ELVIS),
+    _synthesizer("lin-released", "ReleasedLin", "lin as ELVIS released it: most clips are erased", _ELVIS),
+    Method(
+        name="detr-sam2",
+        role=SEGMENTER,
+        summary="DETR's boxes, tracked by SAM 2; needs no training",
+        make=_lazy("vis.recipes:detr_sam2"),
+        citation="Carion et al., 2020; Ravi et al., 2024",
+        licence="MIT; its weights are Apache-2.0",
+        learns=False,
+        knows_coco=True,
+    ),
+    Method(
+        name="sdsd",
+        role=ENHANCER,
+        summary="SDSD-Net",
+        make=_lazy("enhancement.sdsd:recipe"),
+        citation="Wang et al., 2021",
+        licence=_OUR_LICENCE,
+        checkpoints=_PAIRED_SETS,  # the authors trained one model for each set
+    ),
+    Method("unet", ENHANCER, "NOD's U-Net, as it is pre-trained", _lazy("detection.recipes:unet"), _NOD, _OUR_LICENCE),
+    _vdpnet("vdpnet", "VDP-Net, with the cosine loss and temporal fusion", angular_loss=True, fusion=True)._replace(
+        checkpoints=("vdpnet",), published=_lazy("synthesis.estimators:authors_vdpnet")
+    ),
+    _vdpnet("vdpnet-angular", "VDP-Net with the cosine loss, without fusion", angular_loss=True, fusion=False),
+    _vdpnet("vdpnet-plain", "VDP-Net with neither", angular_loss=False, fusion=False),
+    Method(
+        "den",
+        ESTIMATOR,
+        "Lin et al.'s noise estimator",
+        _lazy("synthesis.estimators:den_recipe"),
+        "Lin et al.",
+        _OUR_LICENCE,
+    ),
+    *_segmenters(),
+    _retinanet("r10", "RetinaNet, minimal"),
+    _retinanet("r18", "RetinaNet, narrow, on ResNet-18"),
+    _retinanet("r50", "torchvision's RetinaNet, from COCO: NOD's baseline", is_published=True),
+    _detector(
+        "detr",
+        "DETR, from COCO; needs no training",
+        "Carion et al., 2020",
+        "MIT; its weights are Apache-2.0",
+        is_published=True,
+    ),
+)
+METHODS = {method.name: method for method in _BUILT_IN}
+SYNTHESIZERS = tuple(name for name, method in METHODS.items() if method.role == SYNTHESIZER)
 
 
 def synthesizer(name: str) -> Synthesizer:
-    result: Synthesizer = _load("synthesizer", SYNTHESIZERS, name)()
-    return result
+    """Return a built-in synthesizer."""
+    if name not in SYNTHESIZERS:
+        raise unknown("synthesizer", name, SYNTHESIZERS)
+    adapter: Synthesizer = METHODS[name].make()
+    return adapter
 
 
-def estimator(name: str, scale: ScaleName) -> Recipe[Estimator]:
-    result: Recipe[Estimator] = _load("estimator", ESTIMATORS, name)(name, scale)
-    return result
-
-
-def enhancer(name: str, scale: ScaleName) -> Recipe[Enhancer]:
-    result: Recipe[Enhancer] = _load("enhancer", ENHANCERS, name)(name, scale)
-    return result
-
-
-def vis_model(name: str, scale: ScaleName, head_layers: int | None = None) -> Recipe[VisModel]:
-    result: Recipe[VisModel] = _load(f"{scale}-scale VIS model", vis_models(scale), name)(name, scale, head_layers)
-    return result
-
-
-def ready_model(name: str, scale: ScaleName) -> Any:
-    return _load("ready model", READY_MODELS, name)(scale)
-
-
-def authors_estimator(name: str) -> Estimator:
-    """The estimator that the authors' checkpoint of that name fits."""
-    from darkbench_adapters.synthesis.estimators import AUTHORS_VDPNET
-
-    if name != "vdpnet":
-        raise unknown("estimator checkpoint", name, ["vdpnet"])
-    return AUTHORS_VDPNET
+def recipe(name: str, size: ModelSize, class_names: tuple[str, ...] = ()) -> Recipe[Any]:
+    """Return the recipe of a built-in model."""
+    made: Recipe[Any] = METHODS[name].make(RecipeOptions(size, lambda: class_names))
+    return made

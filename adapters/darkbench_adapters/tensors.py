@@ -44,18 +44,18 @@ def best_device(name: str | None) -> torch.device:
     return torch.device(name or ("cuda" if has_gpu() else "cpu"))
 
 
-def floats(array: NDArray[Any], module: Module) -> Tensor:
+def to_float_tensor(array: NDArray[Any], module: Module) -> Tensor:
     """Return a copy of the array as a float32 tensor on the module's device."""
     import torch
 
     return torch.tensor(array, device=next(module.parameters()).device).float()
 
 
-def unit_images(pixels: Clip, module: Module) -> Tensor:
+def to_images(pixels: Clip, module: Module) -> Tensor:
     """Convert uint8 pixels, (..., H, W, 3), to (..., 3, H, W) in [0, 1], still channels-last in memory."""
-    return floats(pixels, module).div_(255).movedim(-1, -3)
+    return to_float_tensor(pixels, module).div_(255).movedim(-1, -3)
 
 
-def levels(image: Tensor) -> Frame:
+def to_frame(image: Tensor) -> Frame:
     """Convert an image, (3, H, W) in [0, 1], to a uint8 frame, (H, W, 3), by clipping and rounding."""
     return (255 * image.clamp(0, 1)).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()

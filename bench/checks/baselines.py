@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from bench.runtime.files import naming_file, read_document, versioned
+from bench.runtime.files import convert_versioned, naming_file, read_document
 from darkbench_adapters.errors import InputError
 
 FORMAT = 1
@@ -56,7 +56,7 @@ def read_baseline(file: Path, subject: Subject) -> Baseline:
         raise InputError(f"{file}: no such baseline. Make it with --update.")
     document = read_document(file, "a baseline")
     with naming_file(file):
-        baseline = versioned(document, Baseline, FORMAT, "a baseline")
+        baseline = convert_versioned(document, Baseline, FORMAT, "a baseline")
         if baseline.of != subject:
             raise InputError(
                 f"it is a baseline of the {baseline.of}, not of the {subject}. Name another with --baseline."

@@ -1,7 +1,7 @@
 """`bench data`: checking a data folder, and building LMOT-S."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
@@ -13,6 +13,13 @@ app = App(name="data", help="Check a data folder, export a test set, or build LM
 Data = Annotated[Path | None, Parameter(help="A folder of data sets (or BENCH_DATA).")]
 
 _NO_OVERLAP = "No test scene looks like a training scene."
+
+
+def _details(found: dict[str, Any]) -> str:
+    parts = "; ".join(
+        f"{part}: {count['scenes']:,} scenes, {count['frames']:,} frames" for part, count in found["parts"].items()
+    )
+    return f"{parts}. {found['note']}" if parts else str(found["note"])
 
 
 @app.command
@@ -30,18 +37,13 @@ def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -
     if json:
         print_json(report)
     else:
-        rows = []
-        for own in report["sets"]:
-            parts = "; ".join(
-                f"{part}: {count['scenes']:,} scenes, {count['frames']:,} frames"
-                for part, count in own["parts"].items()
-            )
-            rows.append([own["name"], own["status"], f"{parts}. {own['note']}" if parts else own["note"]])
+        rows = [[found["name"], found["status"], _details(found)] for found in report["sets"]]
         notes = [
-            f"Overlap: {own['test']} looks like {own['train']} ({own['similarity']})." for own in report["overlaps"]
+            f"Overlap: {overlap['test']} looks like {overlap['train']} ({overlap['similarity']})."
+            for overlap in report["overlaps"]
         ]
         print_grids([Grid("Data sets", ["set", "status", "details"], rows, notes or [_NO_OVERLAP])])
-    return 2 * any(own["status"] == "broken" for own in report["sets"])
+    return 2 if any(found["status"] == "broken" for found in report["sets"]) else 0
 
 
 @app.command
@@ -60,7 +62,10 @@ def export(
     from bench.stages.run import make_run
 
     done = export(make_run(validation=validation, **training.options()), table, output)
-    print_json(done) if json else print(f"Wrote {output}: {Coverage(**done['coverage'])}.")
+    if json:
+        print_json(done)
+    else:
+        print(f"Wrote {output}: {Coverage(**done['coverage'])}.")
 
 
 @app.command(name="lmot-s")
@@ -93,6 +98,7 @@ def lmot_s(
     done = build(
         sets["lmot"], output or sets["lmot"].with_name("lmot-s"), sam, clip_frames, lambda: box_segmenter(sam, device)
     )
-    print_json(done) if json else print(
-        f"Wrote {done['output']}: {done['clips']} clips with {done['tracks']} model-labelled mask tracks."
-    )
+    if json:
+        print_json(done)
+    else:
+        print(f"Wrote {done['output']}: {done['clips']} clips with {done['tracks']} model-labelled mask tracks.")

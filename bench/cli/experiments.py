@@ -1,17 +1,24 @@
 """`bench run`, `compare`, `leaderboard` and `list`."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
 from bench.cli.options import DEFAULT_OUTPUT, DEFAULT_TRAINING, Json, Names, Output, Training, print_json
 
+if TYPE_CHECKING:
+    from bench.experiments.request import Request
+    from bench.reports.grids import Grid
+
 
 @Parameter(name="*", group="Run")
 @dataclass(frozen=True)
 class RunOptions:
+    """The options of `bench run` and `bench compare`."""
+
     out: Annotated[Path, Parameter(help="Where results/ and leaderboards/ go.")] = Path()
     seed: Annotated[int, Parameter(help="The first seed.")] = 0
     seeds: Annotated[int, Parameter(help="How many times to train each row. Naming a winner takes 3.")] = 1
@@ -27,43 +34,69 @@ class RunOptions:
 _DEFAULT_RUN = RunOptions()
 
 
+class _Report(NamedTuple):
+    document: Any  # for --json
+    grids: list[Grid]
+    has_failed: bool = False
+
+
+def _stage_report(request: Request) -> _Report:
+    from bench.experiments.request import dry_run
+    from bench.reports.grids import Grid
+
+    stages = dry_run(request)
+    states = {None: "", True: "cached", False: "to do"}
+    lines = [[stage["stage"], states[stage["cached"]], stage["label"], " ".join(stage["needs"])] for stage in stages]
+    return _Report(stages, [Grid("Stages", ["stage", "state", "what", "needs"], lines)])
+
+
+def _fetch_report(request: Request) -> _Report:
+    from bench.experiments.request import fetch_weights
+    from bench.reports.grids import Grid
+
+    entries = fetch_weights(request)
+    lines = [
+        [entry["name"], "failed" if entry["error"] else "ready", entry["error"] or entry["path"]] for entry in entries
+    ]
+    title = "Pretrained weights" if lines else "This run needs no pretrained weights"
+    grid = Grid(title, ["weights", "state", "where, or why not"], lines)
+    return _Report(entries, [grid], any(entry["error"] for entry in entries))
+
+
+def _table_report(request: Request, how: RunOptions) -> _Report:
+    from bench.records.verdicts import by_comparison
+    from bench.reports import tables
+    from bench.reports.publishing import run_and_publish
+
+    outcome = run_and_publish(request, how.out, how.executor)
+    comparisons = by_comparison(outcome.records)
+    grids = []
+    for table, of_table in groupby(comparisons, key=lambda records: records[0].table):
+        grids += [*map(tables.measured_grid, of_table), *tables.reported_grids(table)]
+    return _Report(list(map(tables.as_json, comparisons)), grids, bool(outcome.failures))
+
+
 def _carry_out(
     names: Names, synthesizers: Names, rows: Names, how: RunOptions, training: Training, output: Output
 ) -> int:
-    from bench.experiments import api
-    from bench.experiments.request import Request, dry_run, fetch_weights
-    from bench.records.verdicts import by_comparison
-    from bench.reports import tables
-    from bench.reports.grids import Grid, print_grids
+    from bench.experiments.request import Request
+    from bench.reports.grids import print_grids
     from bench.runtime import processes
 
     options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
     request = Request(names, synthesizers, how.seeds, options)
-    document: Any
     if how.dry_run:
-        document, status = dry_run(request), 0
-        states = {None: "", True: "cached", False: "to do"}
-        lines = [[own["stage"], states[own["cached"]], own["label"], " ".join(own["needs"])] for own in document]
-        grids = [Grid("Stages", ["stage", "state", "what", "needs"], lines)]
+        report = _stage_report(request)
     elif how.fetch:
-        document = fetch_weights(request)
-        status = int(any(entry["error"] for entry in document))
-        lines = [
-            [entry["name"], "failed" if entry["error"] else "ready", entry["error"] or entry["path"]]
-            for entry in document
-        ]
-        title = "Pretrained weights" if lines else "This run needs no pretrained weights"
-        grids = [Grid(title, ["weights", "state", "where, or why not"], lines)]
+        report = _fetch_report(request)
     else:
-        outcome = api.carry_out(request, how.out, how.executor)
-        groups, status = by_comparison(outcome.records), int(bool(outcome.failures))
-        document, grids = [tables.as_json(group) for group in groups], []
-        for group, following in zip(groups, [*groups[1:], None], strict=False):
-            last_of_table = following is None or following[0].table != group[0].table
-            grids += [tables.measured_grid(group), *(tables.reported_grids(group[0].table) if last_of_table else [])]
+        report = _table_report(request, how)
     if processes.is_main():
-        print_json(document) if output.is_json else print_grids(grids, output.format)
-    return status
+        if output.is_json:
+            print_json(report.document)
+        else:
+            print_grids(report.grids, output.format)
+    return int(report.has_failed)
 
 
 def run(
@@ -109,48 +142,62 @@ def leaderboard(*, out: Path = Path(), check: bool = False, json: Json = False) 
     changed = [str(path) for path in (stale_pages(out) if check else write_leaderboards(out))]
     if json:
         print_json({"stale" if check else "written": changed})
+    elif changed:
+        print(f"{'Out of date' if check else 'Rewrote'}: {', '.join(changed)}")
     else:
-        print(
-            f"{'Out of date' if check else 'Rewrote'}: {', '.join(changed)}"
-            if changed
-            else "The leaderboards are current."
-        )
+        print("The leaderboards are current.")
     return int(check and bool(changed))
+
+
+def _names() -> dict[str, dict[str, str]]:
+    """Return every name that a user can give, with a few words on it, under its heading."""
+    from bench.data.catalogue import all_data_sets
+    from bench.experiments.catalogue import runnable_experiments
+    from bench.runtime import methods
+    from bench.runtime.config import read_config
+    from bench.runtime.scales import SCALES
+    from darkbench_adapters.method import SYNTHESIZER
+    from darkbench_adapters.plugins.entry_points import installed
+    from darkbench_adapters.registry import HUB_PREFIX, hub_detector
+
+    synthesizers = {}
+    models = {}
+    for method in (*methods.declared().values(), hub_detector(f"{HUB_PREFIX}OWNER/NAME")):
+        scales = [scale.name for scale in SCALES.values() if scale.models is method.size]
+        summary = f"{method.summary} ({' or '.join(scales)} scale)" if scales else method.summary
+        if method.role == SYNTHESIZER:
+            synthesizers[method.name] = summary
+        else:
+            models[method.name] = summary
+    config = read_config()
+    return {
+        "experiments": {
+            **{name: experiment.title for name, experiment in runnable_experiments().items()},
+            **config.experiments.described(lambda entry: f"yours: {' '.join(entry.tables)}"),
+        },
+        "synthesizers": synthesizers,
+        "models": models,
+        "data_sets": {
+            "scenes": "the embedded data, generated on first use",
+            **{name: data_set.holds for name, data_set in all_data_sets().items()},
+            **config.sets.described(lambda entry: f"yours: {entry.format}"),
+        },
+        "plug_ins": {
+            **installed(),
+            **config.adapters.described(lambda entry: entry.use or entry.predictions or " ".join(entry.command or ())),
+        },
+    }
 
 
 def list_names(*, json: Json = False) -> None:
     """List the experiments, synthesizers, models and data sets."""
-    from bench.data.catalogue import DATA_SETS
-    from bench.experiments.names import EXPERIMENTS
-    from bench.runtime.config import read_config
-    from darkbench_adapters import registry
-    from darkbench_adapters.plugins.entry_points import installed
-
-    models = {
-        name: entry.summary
-        for name, entry in (registry.READY_MODELS | registry.ENHANCERS | registry.ESTIMATORS).items()
-    }
-    for scale in ("small", "paper", "smoke"):
-        models |= {name: f"{entry.summary} ({scale} scale)" for name, entry in registry.vis_models(scale).items()}
-    models |= registry.DETECTORS | {f"{registry.HUB_PREFIX}OWNER/NAME": "any detection model of transformers"}
-    config = read_config()
-    listing = {
-        "experiments": EXPERIMENTS | config.experiments.described(lambda entry: f"yours: {' '.join(entry.tables)}"),
-        "synthesizers": {name: entry.summary for name, entry in registry.SYNTHESIZERS.items()},
-        "models": models,
-        "data_sets": {"scenes": "the embedded data, generated on first use"}
-        | {name: own.holds for name, own in DATA_SETS.items()}
-        | config.sets.described(lambda entry: f"yours: {entry.format}"),
-        "plug_ins": installed()
-        | config.adapters.described(lambda entry: entry.use or entry.predictions or " ".join(entry.command or ())),
-    }
+    listing = _names()
     if json:
         print_json(listing)
         return
-    for title, names in ((title, names) for title, names in listing.items() if names):
-        print(
-            title.replace("_", " ").capitalize(),
-            *(f"  {name:25} {summary}" for name, summary in names.items()),
-            "",
-            sep="\n",
-        )
+    for heading, names in listing.items():
+        if names:
+            print(heading.replace("_", " ").capitalize())
+            for name, summary in names.items():
+                print(f"  {name:25} {summary}")
+            print()

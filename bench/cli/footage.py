@@ -156,12 +156,15 @@ def predict(
     """
     from bench.runtime.device_notice import announce_device
     from bench.stages.run import make_run
-    from bench.tasks import old_job
+    from bench.tasks import footage
 
     run = make_run(seed=seed, **training.options())
     announce_device(run.device)
-    done = old_job.predict(
+    done = footage.predict(
         run, model, input, output, synthesizer=synth, keep=keep, least_score=min_score, classes=classes
     )
+    if json:
+        print_json(done)
+        return
     found = "".join(f", {done[kind]:,} {kind}" for kind in ("tracks", "boxes") if kind in done)
-    print_json(done) if json else print(f"Wrote {output}: {done['frames']:,} frames{found}.")
+    print(f"Wrote {output}: {done['frames']:,} frames{found}.")

@@ -47,7 +47,7 @@ app.command(upkeep.cache)
 
 
 def _cause_of_failure(error: Exception) -> str | None:
-    """What to tell the user, or None for a fault of ours, which deserves its traceback."""
+    """Return what to tell the user, or None for a fault of ours, which deserves its traceback."""
     if shortage := as_out_of_memory(error):
         return str(shortage)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -56,7 +56,7 @@ def _cause_of_failure(error: Exception) -> str | None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 a failed run or check, 2 bad input."""
+    """Run a command, and return its exit status: 0 if done, 1 for a failed run or check, 2 for bad input."""
     # PyTorch's threads otherwise spin for so long that two runs on the same cores slow each other tenfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     text.tolerate_any_character()
@@ -84,8 +84,9 @@ def _terminated(number: int, _: object) -> None:
 
 
 def program() -> int:
-    """`main` as a whole process. Imports make few cycles, and searching for them is a tenth of a short command."""
+    """Run `main` as a whole process."""
     text.restart_in_utf8()
+    # Imports make few cycles, and searching for them is a tenth of a short command.
     gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, _terminated)
     try:

@@ -1,1 +1,8 @@
-"""Data sets: readers for each layout as downloaded, and the embedded scenes."""
+"""Data sets: their catalogue and readers, the embedded scenes, and the data that a run uses.
+
+The names of `__init__.pyi` are imported on first use, so that experiments can be listed without them.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

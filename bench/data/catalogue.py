@@ -69,7 +69,7 @@ class DataSet(NamedTuple):
 
 
 def _reader(name: str) -> Callable[..., Any]:
-    return Lazy(f"bench.data.readers.{name}").__call__
+    return Lazy(f"bench.data.readers.{name}")
 
 
 YOUTUBE_VIS = Layout("youtube-vis", _reader("youtube_vis:read_set"))
@@ -234,7 +234,6 @@ BUILT_IN = (
         use=Use.WITH_STAND_INS,
     ),
 )
-DATA_SETS = {data_set.name: data_set for data_set in BUILT_IN}
 
 # The layout, roles and test unit that each `format` of a [sets.NAME] in bench.toml stands for.
 _FORMATS = {

@@ -101,7 +101,9 @@ def _dark_training_footage(run: Run, data_set: DataSet) -> dict[str, list[Footag
     if catalogue.ENHANCEMENT in data_set.roles:
         # A version with static scenes, such as SDSD's, is only a benchmark.
         benchmarks = {
-            name: splits for name, splits in _paired_benchmarks(run, data_set).items() if "static" not in name
+            name: splits
+            for name, splits in _paired_benchmarks(run, data_set).items()
+            if "static" not in name.removeprefix(data_set.name)
         }
     else:
         benchmarks = read_benchmarks(run, data_set, catalogue.PROFILES)

@@ -27,6 +27,7 @@ _BLOCK = 2048  # thumbnails that are compared at once
 # street do differ by more, where somebody stands.
 _LEAST_CORRELATION = 0.998
 _MOST_DIFFERENCE = 0.2  # of the picture's standard deviation
+_MOST_LEVELS = 8  # and in levels, since one small bright object can give a dark picture a large deviation
 _LEAST_DEVIATION = 2.0  # grey levels; blank frames are alike without being copies
 
 
@@ -75,7 +76,8 @@ def repeated_pictures(test: Sequence[Footage], train: Sequence[Footage]) -> dict
             for row in np.flatnonzero(correlations.max(1) >= _LEAST_CORRELATION):
                 nearest = train_start + int(correlations[row].argmax())
                 picture = test_thumbnails[test_start + row].astype(float)
-                if abs(picture - train_thumbnails[nearest]).max() <= _MOST_DIFFERENCE * picture.std():
+                tolerance = min(_MOST_DIFFERENCE * picture.std(), _MOST_LEVELS)
+                if abs(picture - train_thumbnails[nearest]).max() <= tolerance:
                     repeats.setdefault(test_names[test_start + row], train_names[nearest])
     return repeats
 

@@ -93,7 +93,7 @@ class Photos(NamedTuple):
 
 def result_entries(
     photo: Photo, categories: Sequence[Category], found: Sequence[NDArray[np.generic]], seen: Size
-) -> list[coco_json.FoundBox]:
+) -> list[coco_json.PredictedBox]:
     """Return detections as COCO results, in full-size pixels and with their file's name.
 
     `found` holds the corners (objects, 4), the scores and the labels that a detector gave for an image of size `seen`.
@@ -104,6 +104,6 @@ def result_entries(
     corners = np.clip(corners, 0, (width, height, width, height))
     boxes = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(2).tolist()
     return [
-        coco_json.FoundBox(photo.id, categories[label].id, score, coco_json.Box(*box), photo.name)
+        coco_json.PredictedBox(photo.id, categories[label].id, score, coco_json.Box(*box), photo.name)
         for box, score, label in zip(boxes, found[1].tolist(), found[2].tolist(), strict=True)
     ]

@@ -11,7 +11,7 @@ from bench.stages.cache import Stage, with_ancestors
 
 Stages = Callable[[], Sequence[Stage[Any]]]  # declares the tables again in another process, so it must pickle
 
-COSTS = {"train": 8, "predict": 1, "enhance": 1}  # rough relative costs of the kinds of stage that run a model
+COSTS = {"train": 8, "predict": 1}  # rough relative costs of the kinds of stage that run a model
 _declared: dict[str, Stage[Any]] = {}  # by key; filled only in a job's process, by its first stage
 
 
@@ -39,17 +39,17 @@ def build_one(stages: Stages, key: str, folder: Path) -> None:
 
 def missing_stages(stages: Sequence[Stage[Any]]) -> dict[str, Stage[Any]]:
     """Return what must still be built for these stages, by key. Each comes after all of its inputs."""
-    return missing_for(stages, {}, set())
+    return _add_missing(stages, {}, set())
 
 
-def missing_for(stages: Sequence[Stage[Any]], found: dict[str, Stage[Any]], seen: set[str]) -> dict[str, Stage[Any]]:
+def _add_missing(stages: Sequence[Stage[Any]], found: dict[str, Stage[Any]], seen: set[str]) -> dict[str, Stage[Any]]:
     """Add to `found` the missing stages behind these, depth first, and return it. Keys in `seen` are skipped."""
     for stage in stages:
         if stage.key in seen:
             continue
         seen.add(stage.key)
         if stage.build is None or not stage.cache.stored(stage):
-            missing_for(stage.inputs, found, seen)
+            _add_missing(stage.inputs, found, seen)
             found[stage.key] = stage
     return found
 

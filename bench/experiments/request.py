@@ -1,14 +1,15 @@
-"""What a user asked to run, and the tables that it names."""
+"""What a user asked to run, and the experiments that it names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import msgspec
 
 from bench.experiments import planning
-from bench.experiments.tables import detection, enhancement, robustness, segmentation, synthesis
+from bench.experiments.catalogue import runnable_experiments
+from bench.experiments.experiment import Experiment
+from bench.experiments.tables.synthesis import COMPARE
 from bench.runtime import methods
 from bench.runtime.config import FILE, read_config
 from bench.stages.cache import Stage, with_ancestors
@@ -16,32 +17,20 @@ from bench.stages.run import Run, make_run
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.weights import pretrained
 
-_TABLES: dict[str, planning.Declare] = {
-    "table1": segmentation.table1,
-    "table2": segmentation.table2,
-    "table3": segmentation.table3,
-    "table4": synthesis.table4,
-    "table5": enhancement.table5,
-    "tableS1": segmentation.table_s1,
-    "tableS2": segmentation.table_s2,
-    "tableS3": enhancement.table_s3,
-    "estimators": synthesis.estimator_table,
-    "ready": segmentation.ready,
-    "nod": detection.nod_tables,
-    "shelf": detection.shelf,
-    "darkness": robustness.darkness,
-    "transfer": robustness.transfer,
-    "realism": synthesis.realism_table,
-}
-
 
 def as_assignments(overrides: Mapping[str, Any]) -> list[str]:
-    """As --set takes them. TOML reads finetune.steps as a table within a table."""
+    """Return overrides as --set takes them. TOML reads finetune.steps as a table within a table."""
     flat: dict[str, Any] = {}
     for key, value in overrides.items():
-        nested = isinstance(value, dict) and not key.endswith("augmentation")
-        flat |= {f"{key}.{name}": own for name, own in value.items()} if nested else {key: value}
+        if isinstance(value, dict) and not key.endswith("augmentation"):
+            flat |= {f"{key}.{name}": setting for name, setting in value.items()}
+        else:
+            flat[key] = value
     return [f"{key}={msgspec.json.encode(value).decode()}" for key, value in flat.items()]
+
+
+def _find_experiment(name: str) -> Experiment | None:
+    return {known.lower(): experiment for known, experiment in runnable_experiments().items()}.get(name.lower())
 
 
 @dataclass(frozen=True)
@@ -51,48 +40,64 @@ class Request:
     experiments: Sequence[str]
     synthesizers: Sequence[str]  # to compare
     seeds: int
-    options: Mapping[str, Any]  # for make_setup
+    options: Mapping[str, Any]  # for make_run
 
     def parts(self) -> list[Request]:
-        """Each of the user's own experiments has settings of its own, which the command line's add to."""
-        own = read_config().experiments
-        if taken := [name for name in self.experiments if name in own and name.lower() in map(str.lower, _TABLES)]:
-            raise InputError(f"{FILE}: [experiments.{taken[0]}]: that name is taken. Choose another.")
-        rest = [name for name in self.experiments if name not in own]
-        parts = [replace(self, experiments=rest)] if rest or not self.experiments else []
-        for name in dict.fromkeys(name for name in self.experiments if name in own):
-            overrides = [*as_assignments(own[name].set), *self.options.get("overrides", ())]
-            options = {"experiment": name, "overrides": overrides, "rows": self.options.get("rows") or own[name].rows}
-            parts.append(Request(own[name].tables, (), max(self.seeds, own[name].seeds), {**self.options, **options}))
-        return parts
+        """Return one request for each experiment of bench.toml that is named, after one for all the others."""
+        configured = read_config().experiments
+        others = [name for name in self.experiments if name not in configured]
+        parts = [replace(self, experiments=others)] if others or not self.experiments else []
+        return parts + [self._configured_part(name) for name in dict.fromkeys(self.experiments) if name in configured]
+
+    def _configured_part(self, name: str) -> Request:
+        """Such an experiment has settings of its own, which the command line's add to."""
+        if _find_experiment(name):
+            raise InputError(f"{FILE}: [experiments.{name}]: that name is taken. Choose another.")
+        entry = read_config().experiments[name]
+        options = {
+            **self.options,
+            "experiment": name,
+            "overrides": [*as_assignments(entry.set), *self.options.get("overrides", ())],
+            "rows": self.options.get("rows") or entry.rows,
+        }
+        return Request(entry.tables, (), max(self.seeds, entry.seeds), options)
 
     def on_device(self, device: str | None) -> Request:
         """Return the same request for another device. Its stages are the same."""
         return replace(self, options={**self.options, "device": device})
 
+    def _named_experiments(self) -> list[Experiment]:
+        named = {}
+        for name in self.experiments:
+            experiment = _find_experiment(name)
+            if experiment is None:
+                raise unknown("experiment", name, [*runnable_experiments(), *read_config().experiments])
+            named[experiment.name] = experiment
+        if self.synthesizers:
+            named[COMPARE.name] = COMPARE
+        if not named:
+            raise InputError(f"Name an experiment to run: {', '.join(runnable_experiments())}.")
+        return list(named.values())
+
     def plan(self) -> tuple[Run, list[planning.Planned]]:
-        spellings = {name.lower(): name for name in _TABLES}
-        if strangers := [name for name in self.experiments if name.lower() not in spellings]:
-            raise unknown("experiment", strangers[0], [*_TABLES, *read_config().experiments])
-        if not (self.experiments or self.synthesizers):
-            raise InputError(f"Name an experiment to run: {', '.join(_TABLES)}.")
+        """Check the request, and return its run and its rows."""
+        experiments = self._named_experiments()
         for name in self.synthesizers:
             methods.synthesizer(name)
-        declarations = [_TABLES[name] for name in dict.fromkeys(spellings[name.lower()] for name in self.experiments)]
-        if self.synthesizers:
-            declarations.append(partial(synthesis.compare, names=list(dict.fromkeys(self.synthesizers))))
-        run = make_run(**self.options)
-        return run, planning.plan(run, declarations, self.seeds)
+        run = make_run(compared=list(dict.fromkeys(self.synthesizers)), **self.options)
+        return run, planning.plan(run, experiments, self.seeds)
 
     def stages(self) -> list[Stage[Any]]:
-        return planning.stages_of(self.plan()[1])
+        """Return the last stages of all its rows and figures."""
+        _, rows = self.plan()
+        return planning.stages_of(rows)
 
 
 def dry_run(request: Request) -> list[dict[str, Any]]:
-    """Every stage in order, with whether it is cached, and the data and outside weights that it needs."""
+    """Return every stage in order, with whether it is cached, and the data and outside weights that it needs."""
 
     def data_of(stage: Stage[Any]) -> list[str]:
-        return [own.label for own in with_ancestors(stage.inputs) if own.kind in ("data", "missing")]
+        return [source.label for source in with_ancestors(stage.inputs) if source.kind in ("data", "missing")]
 
     return [
         {

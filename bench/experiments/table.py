@@ -2,30 +2,39 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bench.data.coverage import Coverage
-from bench.scoring.estimates import Scores
-from bench.stages.cache import Stage
+from bench import tasks
+from bench.scoring.metrics import metric_of
 
-# Only "retrained" rows compete with each other.
-Kind = Literal["retrained", "control", "rescored", "ready", "data"]
+if TYPE_CHECKING:
+    from bench.data.coverage import Coverage
+    from bench.records.record import Kind
+    from bench.scoring.estimates import Scores
+    from bench.stages.cache import Stage
+    from bench.stages.run import Run
+    from bench.synthesis.darkening import Darkening
+    from bench.training.models import TrainedModel
 
-PAPERS = ("lv", "cui", "lin", "ours")
+PAPERS = ("lv", "cui", "lin", "ours")  # the synthesizers that the ELVIS paper compares
 SYNTHESIZERS = (*PAPERS, "matched")
 RELEASED = ("cui-released", "lin-released")
+
+type Columns = Sequence[str] | Mapping[str, str]  # names of scores, or the score's name for each column's
 
 
 class Cells(NamedTuple):
     """Some columns of a row."""
 
-    columns: Mapping[str, str]  # the column's name, and the score's
+    columns: Mapping[str, str]  # the score's name for each column's
     scores: Stage[Scores] | None
     why_not: str = ""  # where there is no stage
     submission: Stage[Path] | None = None  # results that only an evaluation server can score
 
 
 class Row(NamedTuple):
+    """One row of a table. Only rows of the kind "retrained" compete with each other."""
+
     name: str
     cells: Sequence[Cells]
     kind: Kind = "retrained"
@@ -33,24 +42,54 @@ class Row(NamedTuple):
 
 
 class Figure(NamedTuple):
+    """A figure of a table, which is drawn only when all of its rows are run."""
+
     stage: Stage[Path]
-    rows: Sequence[str]  # it is drawn only when all of these are run
+    rows: Sequence[str]
 
 
 class Table(NamedTuple):
-    name: str
+    """One experiment on one data set."""
+
     data: str
     about: str
     columns: Sequence[str]
-    sources: Sequence[Stage[Any]]  # the data that all rows share; rows on other data are never ranked with them
     rows: Sequence[Row]
+    sources: Sequence[Stage[Any]]  # the data that all rows share; rows on other data are never ranked with them
     coverage: Sequence[Callable[[], Coverage]]  # of each test set; asked once the rows are scored
     figures: Sequence[Figure] = ()
 
 
-def cells(scores: Stage[Scores], names: Sequence[str]) -> Cells:
-    return Cells({name: name for name in names}, scores)
+def _score_names(columns: Columns) -> Mapping[str, str]:
+    return columns if isinstance(columns, Mapping) else {name: name for name in columns}
 
 
-def no_cells(names: Sequence[str], why_not: str) -> Cells:
-    return Cells({name: name for name in names}, None, why_not)
+def cells(scores: Stage[Scores], columns: Columns) -> Cells:
+    """Return the cells that one stage of scores fills."""
+    return Cells(_score_names(columns), scores)
+
+
+def no_cells(columns: Columns, why_not: str) -> Cells:
+    """Return cells that stay empty, with the reason."""
+    return Cells(_score_names(columns), None, why_not)
+
+
+def scored[Data](
+    run: Run,
+    task: tasks.Task[Data],
+    model: TrainedModel[Any],
+    test: Stage[Data],
+    columns: Columns,
+    *,
+    keep: int | None = None,
+    darkening: Darkening | None = None,
+    variant: str | None = None,
+) -> list[Cells]:
+    """Return the cells of a model's scores on a test set, with one stage for each network that the metrics need."""
+    results = tasks.predictions(run, task, model, test, keep=keep, darkening=darkening)
+    by_weights: dict[tuple[str, ...], dict[str, str]] = {}
+    for column, score in _score_names(columns).items():
+        by_weights.setdefault(metric_of(score).weights, {})[column] = score
+    return [
+        Cells(names, tasks.scores(run, task, results, test, weights, variant)) for weights, names in by_weights.items()
+    ]

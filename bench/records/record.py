@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from bench.data.coverage import Coverage
-from bench.runtime.files import naming_file, pretty_json, read_document, versioned, write_bytes
+from bench.runtime.files import convert_versioned, naming_file, pretty_json, read_document, write_bytes
 from bench.runtime.provenance import Environment
 from bench.runtime.scales import SCALES
 from bench.scoring.estimates import Estimate, Interval
@@ -99,7 +99,7 @@ def read_record(path: Path) -> Record:
     """Return the record in a file, or raise an InputError that names the file."""
     document = read_document(path, "a run record")
     with naming_file(path):
-        return versioned(document, Record, FORMAT, "a run record")
+        return convert_versioned(document, Record, FORMAT, "a run record")
 
 
 def read_records(results: Path, tables: Iterable[str] | None = None) -> list[Record]:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from bench.experiments.figures.drawing import KINDS
-from bench.experiments.names import TASKS, TITLES
+from bench.experiments.catalogue import all_experiments
+from bench.experiments.experiment import Experiment, FigureKind
 from bench.records.record import Record, read_records, record_path
 from bench.records.verdicts import by_comparison, is_ranked, merit
 from bench.reports.charts import chart
@@ -80,32 +80,34 @@ def _grids_by_kind(records: Sequence[Record], grid: Grid) -> list[Grid]:
     return grids
 
 
-def _uses_only_embedded_data(records: Sequence[Record]) -> bool:
-    if records[0].table == "nod":  # whose picture shows only the test images
-        return records[0].data.startswith("scenes-night")
+def _shows_real_footage(kind: FigureKind, records: Sequence[Record]) -> bool:
+    if not kind.shows_footage:
+        return False
+    if kind.shows_only_test_data:
+        return not records[0].data.startswith("scenes")  # the embedded sets
     # Real data sets are named by a fingerprint of their content, and the embedded ones by how they are made.
-    return not any("fingerprint" in stage.settings for record in records for stage in record.stages)
+    return any("fingerprint" in stage.settings for record in records for stage in record.stages)
 
 
-def _figures(records: Sequence[Record], results: Path) -> list[Figure]:
+def _figures(experiment: Experiment, records: Sequence[Record], results: Path) -> list[Figure]:
     """Return the figures that were drawn for a comparison, but for those of real footage: it is seldom free."""
     figures = []
-    for name, kind in KINDS.items():
-        path = record_path(records[0]).with_name(f"{name}.png")
-        if (results / path).exists() and (not kind.shows_footage or _uses_only_embedded_data(records)):
+    for kind in experiment.figures:
+        path = record_path(records[0]).with_name(f"{kind.name}.png")
+        if (results / path).exists() and not _shows_real_footage(kind, records):
             figures.append(Figure(path, kind.caption))
     return figures
 
 
-def _board(records: Sequence[Record], results: Path) -> Board:
+def _board(experiment: Experiment, records: Sequence[Record], results: Path) -> Board:
     first_column = records[0].columns[0]
     ranked = sorted(filter(is_ranked, records), key=lambda record: -merit(record, first_column))
     records = [*ranked, *(record for record in records if not is_ranked(record))]
     versions = sorted({record.environment.packages.get("darkbench", "?") for record in records})
     grid = measured_grid(records)
     grid = grid._replace(notes=[*grid.notes, f"Measured with darkbench {' and '.join(versions)}."])
-    style = {"darkness": "sweep", "transfer": "heat map"}.get(records[0].table, "bars")
-    return Board(records, grid, _grids_by_kind(records, grid), chart(records, style), _figures(records, results))
+    figures = _figures(experiment, records, results)
+    return Board(records, grid, _grids_by_kind(records, grid), chart(records, experiment.chart), figures)
 
 
 def _page_order(records: Sequence[Record]) -> tuple[int, bool, str, int, str]:
@@ -117,11 +119,11 @@ def _page_order(records: Sequence[Record]) -> tuple[int, bool, str, int, str]:
 
 def read_leaderboards(results: Path) -> list[Leaderboard]:
     """Return a leaderboard for each experiment that has records in the results folder, in the index's order."""
-    comparisons = sorted(by_comparison(read_records(results, TITLES)), key=_page_order)
+    experiments = all_experiments()
+    comparisons = sorted(by_comparison(read_records(results, experiments)), key=_page_order)
     leaderboards = []
-    for topic, titles in TASKS.items():
-        for name, title in titles.items():
-            boards = [_board(records, results) for records in comparisons if records[0].table == name]
-            if boards:
-                leaderboards.append(Leaderboard(name, title, topic, boards))
+    for name, experiment in experiments.items():
+        boards = [_board(experiment, records, results) for records in comparisons if records[0].table == name]
+        if boards:
+            leaderboards.append(Leaderboard(name, experiment.title, experiment.topic, boards))
     return leaderboards

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from bench.data.coverage import Coverage
-from bench.experiments.names import TITLES
+from bench.experiments.catalogue import all_experiments
 from bench.records.record import Record, record_path
 from bench.records.verdicts import SEEDS_FOR_A_WINNER, is_ranked, winner
 from bench.reports.grids import Cell, Grid, Value, shown_interval
@@ -31,15 +31,6 @@ def reported(table: str) -> list[Reported]:
     """Return the figures that the ELVIS paper gives for a table, with one entry for each data set."""
     shipped = files("bench.reports").joinpath("reported.json").read_bytes()
     return msgspec.json.decode(shipped, type=dict[str, list[Reported]]).get(table, [])
-
-
-def direction(metric: str) -> Literal[-1, 0, 1]:
-    """1 where higher is better, -1 where lower is, and 0 where neither: a model that finds nothing has no gap."""
-    if metric.endswith("_gap") or metric.startswith("kept") or metric in ("samples", "Min", "Max", "Mean"):
-        return 0
-    if metric.startswith(("AP", "AR", "PSNR", "SSIM", "frames_per_s")):
-        return 1
-    return -1 if metric.startswith(("LPIPS", "KLD", "noise_KLD", "FID", "KID", "FD_", "KD_")) else 0
 
 
 def _winners(records: Sequence[Record]) -> dict[str, str | None]:
@@ -190,7 +181,7 @@ def as_json(records: Sequence[Record]) -> dict[str, Any]:
     coverage = msgspec.to_builtins(_coverage(records))
     return {
         "table": first.table,
-        "title": TITLES[first.table],
+        "title": all_experiments()[first.table].title,
         "scale": first.scale,
         "data": first.data,
         "protocol": first.protocol,

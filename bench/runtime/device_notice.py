@@ -23,7 +23,7 @@ def announce_device(
     if not names:
         if expects_gpu:
             raise InputError(
-                f"--scale paper is meant for a GPU. {problem or 'PyTorch finds none here.'} "
+                f"This scale is meant for a GPU. {problem or 'PyTorch finds none here.'} "
                 "To run on the CPU all the same, add --device cpu."
             )
         say(f"Device: cpu. {problem}" if problem else "Device: cpu")

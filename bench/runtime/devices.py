@@ -76,10 +76,10 @@ def conditions(device: torch.device, precision: str) -> dict[str, str]:
     }
 
 
-def place(module: nn.Module, device: torch.device, adapter: object) -> nn.Module:
-    """Move the module to the device, in channels-last memory unless its adapter is `as_written`, and return it."""
+def move_to_device(module: nn.Module, device: torch.device, adapter: object) -> nn.Module:
+    """Move the module to the device, in channels-last memory unless its adapter `is_third_party`, and return it."""
     # Code from elsewhere may view its feature maps in ways that channels-last memory does not allow.
-    layout = torch.preserve_format if getattr(adapter, "as_written", False) else torch.channels_last
+    layout = torch.preserve_format if getattr(adapter, "is_third_party", False) else torch.channels_last
     placed: nn.Module = module.to(device, memory_format=layout)  # type: ignore[call-overload]
     return placed
 

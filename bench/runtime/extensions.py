@@ -5,15 +5,17 @@ reach the processes that a run starts, and neither lets a downloaded folder run 
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from darkbench_adapters.errors import InputError
 
 GROUP = "darkbench.extensions"
 VARIABLE = "BENCH_EXTENSIONS"
+
+_OUR_PACKAGES = ("bench", "darkbench_adapters")
 
 
 class Named(Protocol):
@@ -24,15 +26,24 @@ class Named(Protocol):
         """The name that users type."""
 
 
+class _Extension(NamedTuple):
+    code: str  # a hash of its source files
+    declarations: Sequence[Any]
+
+
 @cache
-def _load(files: str) -> list[Any]:
+def _load(files: str) -> list[_Extension]:
     targets = [f"{point.module}:DECLARATIONS" for point in entry_points(group=GROUP)]
     targets += [f"{file}:DECLARATIONS" for file in files.split(os.pathsep) if file]
     if not targets:
         return []
     from darkbench_adapters.plugins.loading import locate
 
-    return [declaration for target in targets for declaration in locate(target).load()]
+    return [_Extension(source.code, source.load()) for source in map(locate, targets)]
+
+
+def _extensions() -> list[_Extension]:
+    return _load(os.environ.get(VARIABLE, ""))
 
 
 def with_extensions[Declaration: Named](
@@ -40,9 +51,26 @@ def with_extensions[Declaration: Named](
 ) -> dict[str, Declaration]:
     """Return the built-in declarations of one kind and then the extensions', by name."""
     by_name = {declaration.name: declaration for declaration in built_in}
-    for declaration in _load(os.environ.get(VARIABLE, "")):
-        if isinstance(declaration, kind):
-            name = declaration.name
-            if by_name.setdefault(name, declaration) is not declaration:
-                raise InputError(f"An extension declares the {kind.__name__} {name!r}, but that name is taken.")
+    for extension in _extensions():
+        for declaration in extension.declarations:
+            if not isinstance(declaration, kind):
+                continue
+            if by_name.setdefault(declaration.name, declaration) is not declaration:
+                raise InputError(
+                    f"An extension declares the {kind.__name__} {declaration.name!r}, but that name is taken."
+                )
     return by_name
+
+
+def code_behind(*used: object) -> dict[str, list[str]]:
+    """Return the settings that make a stage's key follow the code of any extension that these come from.
+
+    They may be declarations, or adapters of a class that is not darkbench's.
+    """
+    has_outside_class = any(type(thing).__module__.partition(".")[0] not in _OUR_PACKAGES for thing in used)
+    codes = [
+        extension.code
+        for extension in _extensions()
+        if has_outside_class or any(thing is declared for thing in used for declared in extension.declarations)
+    ]
+    return {"extensions": codes} if codes else {}

@@ -91,7 +91,7 @@ def read_document(path: Path, what: str) -> Any:
         raise InputError(f"{path}: not {what}: {error}.") from None
 
 
-def versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
+def convert_versioned[Shape](document: Any, shape: type[Shape], newest: int, what: str) -> Shape:
     """Return a parsed document of ours as `shape`, or raise InputError if it is malformed or newer than `newest`."""
     if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > newest:
         raise InputError(f"its format {document['format']} is from a newer darkbench.")

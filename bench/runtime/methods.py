@@ -1,87 +1,133 @@
-"""From any name that a user may give to the method behind it: built in, a plug-in, or an entry of bench.toml."""
+"""From any name that a user may give to its method: built in, an extension's, a plug-in, or an entry of bench.toml."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from bench.runtime.config import FILE, AdapterEntry, read_config
+from bench.runtime.extensions import with_extensions
+from bench.runtime.scales import Scale
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.fingerprints import files_digest
+from darkbench_adapters.method import ESTIMATOR, SYNTHESIZER, Method, RecipeOptions
 from darkbench_adapters.plugins import loading
 from darkbench_adapters.plugins.entry_points import installed
 from darkbench_adapters.plugins.external import Command, ResultsFile
-from darkbench_adapters.plugins.loading import Role, Source
-from darkbench_adapters.plugins.wrappers import PluginModel, PluginSynthesizer
-from darkbench_adapters.protocols import Recipe, Step, Synthesizer
+
+if TYPE_CHECKING:
+    from darkbench_adapters.protocols import Recipe, Synthesizer
+
+_LONGEST_FILE_NAME = 255
 
 
-class Guest(NamedTuple):
-    """A method from outside."""
-
-    name: str
-    role: Role
-    origin: Source | Command | ResultsFile
-
-    @property
-    def trains(self) -> bool:
-        return isinstance(self.origin, Source) and loading.trains(self.origin)
-
-    def model(self, names: Sequence[str] = ()) -> PluginModel | Command | ResultsFile:
-        return PluginModel(self.origin, tuple(names)) if isinstance(self.origin, Source) else self.origin
-
-    def recipe(self, like: Recipe[Any], names: Sequence[str] = ()) -> Recipe[Any]:
-        """A built-in model's schedule, so that the row is a fair one."""
-        return replace(like, steps=tuple(Step(self.model(names), step.phase) for step in like.steps), checkpoint=None)
+def declared() -> dict[str, Method]:
+    """Return the built-in methods and the extensions', by name."""
+    return with_extensions(Method, registry.METHODS.values())
 
 
-def built_in_names() -> list[str]:
-    vis = [name for scale in registry.BACKBONES for name in registry.vis_models(scale)]
-    return [*registry.SYNTHESIZERS, *registry.ENHANCERS, *registry.READY_MODELS, *registry.DETECTORS, *vis]
-
-
-def guest_names() -> list[str]:
+def plugin_names() -> list[str]:
+    """Return the names that bench.toml and installed packages give to plug-ins."""
     return [*read_config().adapters, *installed()]
 
 
-def _plug_in(name: str, target: str, depends: Sequence[str] = ()) -> Guest:
+def _ready(model: Command | ResultsFile, options: RecipeOptions) -> Recipe[Any]:
+    from darkbench_adapters.protocols import Recipe
+
+    return Recipe(ready=model)
+
+
+def _plugin_recipe(source: loading.Source, options: RecipeOptions) -> Recipe[Any]:
+    """Return the plug-in as it is, or if it learns, with the schedule of its task's usual model."""
+    from darkbench_adapters.plugins.wrappers import PluginModel
+    from darkbench_adapters.protocols import Recipe, Step
+
+    model = PluginModel(source, options.class_names())
+    if not loading.trains(source) or options.usual_recipe is None:
+        return Recipe(ready=model)
+    usual = options.usual_recipe()
+    return replace(usual, steps=tuple(Step(model, step.phase) for step in usual.steps), checkpoint=None)
+
+
+def _plugin(name: str, target: str, depends: Sequence[str] = ()) -> Method:
+    from darkbench_adapters.plugins.wrappers import PluginSynthesizer
+
     source = loading.locate(installed().get(target, target))
     if depends:
         source = replace(source, data=source.data + files_digest(map(Path, depends)))
-    return Guest(name, loading.role_of(source), source)
+    role = loading.role_of(source)
+    if role == SYNTHESIZER:
+        return Method(name, role, target, partial(PluginSynthesizer, source), learns=False)
+    return Method(name, role, target, partial(_plugin_recipe, source), learns=loading.trains(source))
 
 
-def _declared(name: str, entry: AdapterEntry) -> Guest:
+def _from_entry(name: str, entry: AdapterEntry) -> Method:
     if entry.use is not None:
-        return _plug_in(name, entry.use, entry.depends)
-    role = cast(Role, entry.role)
+        return _plugin(name, entry.use, entry.depends)
+    role = str(entry.role)
+    model_roles = dict.fromkeys(method.role for method in model_methods())
+    if role not in model_roles:
+        raise InputError(f"{FILE}: [adapters.{name}]: {unknown('role', role, model_roles)}")
     if entry.command is None:
-        place = Path(str(entry.predictions)).expanduser()
-        return Guest(name, role, ResultsFile(str(entry.predictions), files_digest([place])))
-    named = [Path(word) for word in entry.command if len(word) < 256 and Path(word).is_file()]
-    return Guest(name, role, Command(tuple(entry.command), files_digest([*named, *map(Path, entry.depends)])))
+        place = str(entry.predictions)
+        results = ResultsFile(place, files_digest([Path(place).expanduser()]))
+        return Method(name, role, place, partial(_ready, results), learns=False, is_results_file=True)
+    named_files = [Path(word) for word in entry.command if len(word) <= _LONGEST_FILE_NAME and Path(word).is_file()]
+    command = Command(tuple(entry.command), files_digest([*named_files, *map(Path, entry.depends)]))
+    return Method(name, role, " ".join(entry.command), partial(_ready, command), learns=False)
 
 
-def guest(name: str) -> Guest | None:
-    declared = read_config().adapters
-    if name in built_in_names():
-        if name in declared:
+def find(name: str, scale: Scale | None = None) -> Method | None:
+    """Return the method of that name, if there is one. With a scale, models of other sizes are not found."""
+    entries = read_config().adapters
+    if method := declared().get(name):
+        if name in entries:
             raise InputError(f"{FILE}: [adapters.{name}]: that name is taken by a built-in method. Choose another.")
-        return None
-    if name in declared:
-        return _declared(name, declared[name])
+        return method if scale is None or method.size in (None, scale.models) else None
+    if name in entries:
+        return _from_entry(name, entries[name])
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the function or class too, as {name}:Name.")
-    return _plug_in(name, name) if loading.is_file_target(name) or name in installed() else None
+    if loading.is_file_target(name) or name in installed():
+        return _plugin(name, name)
+    return registry.hub_detector(name) if name.startswith(registry.HUB_PREFIX) else None
+
+
+def model_methods() -> list[Method]:
+    """Return the declared methods that serve a task."""
+    return [method for method in declared().values() if method.role not in (SYNTHESIZER, ESTIMATOR)]
+
+
+def model(name: str, scale: Scale, role: str | None = None) -> Method:
+    """Return the model of that name, which must have the role if one is given, or raise InputError."""
+    method = find(name, scale)
+    if method is None:
+        fitting = [
+            other.name for other in model_methods() if role in (None, other.role) and other.size in (None, scale.models)
+        ]
+        raise unknown(f"{scale.name}-scale {role or 'model'}", name, [*fitting, *plugin_names()])
+    if role not in (None, method.role):
+        raise InputError(f"{name}: its role is {method.role}, not {role}.")
+    return method
 
 
 def synthesizer(name: str) -> Synthesizer:
-    if name in registry.SYNTHESIZERS:
-        return registry.synthesizer(name)
-    if (found := guest(name)) is None:
-        raise unknown("synthesizer", name, [*registry.SYNTHESIZERS, *guest_names()])
-    if found.role != "synthesizer" or not isinstance(found.origin, Source):
-        raise InputError(f"{name}: its role is {found.role}, not synthesizer.")
-    return PluginSynthesizer(found.origin)
+    """Return the synthesizer of that name, or raise InputError."""
+    # A built-in one is found without bench.toml, so that no fault in that file can stop `bench.darken`.
+    method = registry.METHODS[name] if name in registry.SYNTHESIZERS else find(name)
+    if method is None:
+        known = [other.name for other in declared().values() if other.role == SYNTHESIZER]
+        raise unknown("synthesizer", name, [*known, *plugin_names()])
+    if method.role != SYNTHESIZER:
+        raise InputError(f"{name}: its role is {method.role}, not synthesizer.")
+    adapter: Synthesizer = method.make()
+    return adapter
+
+
+def checkpoint_names(scale: Scale) -> list[str]:
+    """Return what a file of weights from elsewhere may stand for at this scale."""
+    fitting = [method for method in declared().values() if method.size in (None, scale.models)]
+    return list(dict.fromkeys([*(name for method in fitting for name in method.checkpoints), "fid"]))

@@ -44,7 +44,7 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def changed[Record: Struct](settings: Record, changes: Mapping[str, Any]) -> Record:
+def with_changes[Record: Struct](settings: Record, changes: Mapping[str, Any]) -> Record:
     """Return a copy of the settings with some fields changed, or raise InputError if a new value does not fit."""
     try:
         return msgspec.convert(msgspec.to_builtins(settings) | dict(changes), type(settings))

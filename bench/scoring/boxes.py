@@ -85,7 +85,7 @@ def _image_sizes(images: Sequence[coco.Image]) -> Floats:
 def read_problem(truth: BoxTruth, results: Path) -> Problem:
     """Read a results file of boxes, and find their overlaps with the ground truth."""
     truths = truth.truths
-    entries = coco.read_json(results, list[coco.FoundBox], coco.COCO.name, results=True)
+    entries = coco.read_json(results, list[coco.PredictedBox], coco.COCO.name, results=True)
     file_names = {image.id: image.file_name for image in truth.images if image.file_name}
     unit = placing.units(results, entries, "image", "file_name", truth.image_index, file_names)
     label = placing.labels(results, entries, truth.categories, truth.class_index, truths.label)

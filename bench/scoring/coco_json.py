@@ -92,7 +92,7 @@ class TrueBox(Struct, gc=False):
     area: float | None = None
 
 
-class FoundTrack(Struct, omit_defaults=True):
+class PredictedTrack(Struct, omit_defaults=True):
     """A predicted track. Its names, where it has them, count for more than its ids."""
 
     video_id: Id
@@ -103,7 +103,7 @@ class FoundTrack(Struct, omit_defaults=True):
     category_name: str | None = None
 
 
-class FoundBox(Struct, gc=False, omit_defaults=True):
+class PredictedBox(Struct, gc=False, omit_defaults=True):
     """A predicted box. Its names, where it has them, count for more than its ids."""
 
     image_id: Id

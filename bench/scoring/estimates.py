@@ -52,6 +52,11 @@ class Estimate(NamedTuple):
 Scores = dict[str, Estimate]
 
 
+def exact(value: float) -> Estimate:
+    """Return a score that has no interval."""
+    return Estimate(value, np.empty(0))
+
+
 def undefined() -> Estimate:
     """Return a score that has no value and no interval."""
     return Estimate(math.nan, np.empty(0))

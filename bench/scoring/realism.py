@@ -14,7 +14,7 @@ from bench.runtime.progress import track
 from bench.runtime.threads import in_parallel
 from bench.scoring import kld
 from bench.scoring.estimates import Estimate, Floats, Scores, coverage, differences, interval_notes, summary, undefined
-from bench.scoring.metrics import BUILT_IN, all_metrics, choose_metrics, feature_distances, realism_metrics
+from bench.scoring.metrics import all_metrics, choose_metrics, feature_distances, realism_metrics
 from bench.scoring.precision import Ints
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Frame
@@ -24,7 +24,6 @@ Picks = list[tuple[Footage, list[int]]]  # scenes, each with the indices of the 
 type Extractors = dict[str, Callable[[Iterable[Frame]], Floats]]  # feature networks, by the features' name
 
 # The name of each built-in metric's features.
-METRICS = {name: declared.features.name for name, declared in feature_distances(BUILT_IN).items()}
 MAX_SAMPLES = 2048
 _MAX_GROUPS = 10  # for the jackknife; few, since each needs a Fréchet distance of its own
 _MIN_SIDE = 3  # pixels
@@ -51,7 +50,7 @@ def _evenly_spaced(available: int, count: int) -> Ints:
     return (2 * np.arange(count) + 1) * available // (2 * count)
 
 
-def pick(scenes: Sequence[Footage], count: int) -> Picks:
+def sample_frames(scenes: Sequence[Footage], count: int) -> Picks:
     """Choose `count` frames, shared among the scenes as evenly as their lengths allow."""
     lengths = np.array([scene.length for scene in scenes])
     quotas = np.zeros(len(scenes), int)
@@ -76,7 +75,7 @@ def picked_frames(picks: Picks) -> Iterator[Frame]:
             yield frame
 
 
-def describers(
+def load_extractors(
     sources: Iterable[str], fid_weights: Path | None, device: str | None
 ) -> tuple[Extractors, dict[str, str]]:
     """Return the networks of the features named in `sources`, and the reason for each that cannot be loaded."""
@@ -98,7 +97,7 @@ def describers(
     return extractors, reasons
 
 
-def describe(picks: Picks, frames: Callable[[Picks], Iterable[Frame]], networks: Extractors) -> FrameFeatures:
+def extract_features(picks: Picks, frames: Callable[[Picks], Iterable[Frame]], networks: Extractors) -> FrameFeatures:
     """Return the histograms and each network's features of the frames that `frames(picks)` yields."""
     scene = np.concatenate([np.full(len(indices), number) for number, (_, indices) in enumerate(picks)])
     histograms = list(track(in_parallel(kld.histograms, frames(picks)), "histograms", len(scene)))
@@ -198,13 +197,13 @@ def score_realism(
 
     distances = feature_distances(all_metrics().values())
     source_of = {name: distances[name].features.name for name in names}
-    extractors, reasons = describers(source_of.values(), Path(fid_weights) if fid_weights else None, device)
-    real_features = describe(pick(real_scenes, count), picked_frames, extractors)
-    synthetic_features = describe(pick(synthetic_scenes, count), picked_frames, extractors)
+    extractors, reasons = load_extractors(source_of.values(), Path(fid_weights) if fid_weights else None, device)
+    real_features = extract_features(sample_frames(real_scenes, count), picked_frames, extractors)
+    synthetic_features = extract_features(sample_frames(synthetic_scenes, count), picked_frames, extractors)
     scores = compare(real_features, synthetic_features, names)
     report = summary(scores)
     if baseline_scenes is not None:
-        baseline_features = describe(pick(baseline_scenes, count), picked_frames, extractors)
+        baseline_features = extract_features(sample_frames(baseline_scenes, count), picked_frames, extractors)
         report["difference"] = summary(differences(scores, compare(real_features, baseline_features, names)))
 
     unavailable = {

@@ -228,7 +228,7 @@ def read_problem(truth: TrackTruth, results: Path, *, per_frame: bool = False) -
     true = truth.file
     units = len(truth.videos)
     folder_names = _folder_names(truth.videos)
-    tracks = coco.read_json(results, list[coco.FoundTrack], coco.YOUTUBE_VIS.name, results=True)
+    tracks = coco.read_json(results, list[coco.PredictedTrack], coco.YOUTUBE_VIS.name, results=True)
     label = placing.labels(results, tracks, truth.categories, truth.class_index, true.label)
     unit = placing.units(results, tracks, "video", "video_name", truth.video_index, folder_names)
     predicted = _sorted_by_video(results, tracks, unit, label)

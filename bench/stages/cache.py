@@ -126,7 +126,7 @@ def with_ancestors(stages: Sequence[Stage[Any]], seen: set[str] | None = None) -
             yield stage
 
 
-def stored_step(folder: Path) -> StageRecord | None:
+def stored_record(folder: Path) -> StageRecord | None:
     """Return the record of the stage that a folder holds, or None if the folder is missing or damaged."""
     try:
         record = _read_manifest(folder).history[-1]
@@ -178,7 +178,7 @@ class Cache:
 
     def holds(self, stage: Stage[Any]) -> bool:
         """Return whether the stage is stored and undamaged, as this process sees it."""
-        if stored_step(stage.folder) is None:
+        if stored_record(stage.folder) is None:
             return False
         with suppress(OSError):  # a cache may be read-only
             os.utime(stage.folder / MANIFEST)  # the time of last use, for pruning

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from bench.stages.cache import EVENTS, MANIFEST, stored_step
+from bench.stages.cache import EVENTS, MANIFEST, stored_record
 
+# A cache from 0.3.1 also holds "enhance", which must stay prunable.
 _KINDS = ("check", "scenes", "footage", "profiles", "import", "train", "predict", "enhance", "score", "speed", "figure")
 _FOLDER_NAME = re.compile(r"[0-9a-f]{20}(\.partial)?")  # a stage's key, or its draft
 _SECONDS_A_DAY = 86400
@@ -43,7 +44,7 @@ def entries(root: Path) -> Iterator[tuple[Path, Entry]]:
 def _describe(folder: Path) -> Entry:
     file_stats = [file.stat() for file in (folder, *folder.rglob("*"))]
     is_draft = folder.suffix == ".partial"
-    record = None if is_draft else stored_step(folder)
+    record = None if is_draft else stored_record(folder)
     state: State
     if record is None:
         state = "unfinished" if is_draft else "damaged"

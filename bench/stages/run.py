@@ -12,17 +12,20 @@ import platformdirs
 from bench.runtime import methods
 from bench.runtime.config import FILE, Config, Entries, read_config
 from bench.runtime.files import StrPath
-from bench.runtime.overrides import changed, named_values, read_overrides
+from bench.runtime.overrides import named_values, read_overrides, with_changes
 from bench.runtime.scales import DEFAULT_SCALE, SCALES, Scale, Settings, scale_named
 from bench.stages.cache import Cache
-from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError, unknown
+from darkbench_adapters.method import SYNTHESIZER, Method
 from darkbench_adapters.phases import Phase
+from darkbench_adapters.sizes import BACKBONES, Backbones
 from darkbench_adapters.tensors import check_device
 
 
 @dataclass(frozen=True)
 class Run:
+    """The choices of one run of one seed, with what it has found out so far."""
+
     scale: Scale
     cache: Cache
     config: Config = field(default_factory=Config)
@@ -30,6 +33,7 @@ class Run:
     given_weights: Mapping[str, Path] = field(default_factory=dict)  # by --weights
     overrides: Mapping[str, Any] = field(default_factory=dict)
     rows: Sequence[str] = ()  # only these, if any are named
+    compared: Sequence[str] = ()  # the synthesizers of `bench compare`
     validation: bool = False  # score on a held-out part of the training data
     device: str | None = None
     seed: int = 0
@@ -37,7 +41,7 @@ class Run:
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def once[Found](self, name: str, find: Callable[[], Found]) -> Found:
-        """Read a data set once a run, however many rows and seeds ask for it."""
+        """Return what `find` gives, calling it once a run however many rows and seeds ask."""
         if name not in self._found:
             self._found[name] = find()
         found: Found = self._found[name]
@@ -46,38 +50,39 @@ class Run:
     @cached_property
     def weights(self) -> Mapping[str, Path]:
         """The file of each checkpoint from elsewhere."""
-        return _checkpoints(self.given_weights, self.config, self.scale.name)
+        return _checkpoints(self.given_weights, self.config, self.scale)
 
     @property
     def slurm(self) -> Mapping[str, Any]:
+        """What bench.toml asks of Slurm."""
         return self.config.slurm
 
-    def guests(self, role: str) -> list[methods.Guest]:
-        """The methods from outside that --rows names."""
-        named = self.once("guests", lambda: [methods.guest(name) for name in dict.fromkeys(self.rows)])
-        return [guest for guest in named if guest is not None and guest.role == role]
+    def named_methods(self, role: str) -> list[Method]:
+        """Return the methods of one role that --rows names."""
+        named = self.once("methods", lambda: [methods.find(name, self.scale) for name in dict.fromkeys(self.rows)])
+        return [method for method in named if method is not None and method.role == role]
 
     def synthesizers(self, usual: Sequence[str]) -> list[str]:
-        """A table's own, and any other that --rows names."""
-        named = [name for name in self.rows if name in registry.SYNTHESIZERS]
-        return list(dict.fromkeys([*usual, *named, *(guest.name for guest in self.guests("synthesizer"))]))
+        """Return a table's usual synthesizers, and then any other that --rows names."""
+        return list(dict.fromkeys([*usual, *(method.name for method in self.named_methods(SYNTHESIZER))]))
 
     @property
-    def backbones(self) -> registry.Backbones:
-        return registry.BACKBONES[self.scale.name]
+    def backbones(self) -> Backbones:
+        """The backbones of the scale's models."""
+        return BACKBONES[self.scale.models]
 
     @cached_property
     def settings(self) -> Settings:
         """The scale's settings, with the changes of --set."""
         changes = {key: value for key, value in self.overrides.items() if key in Settings.__struct_fields__}
-        return changed(self.scale.settings, changes)
+        return with_changes(self.scale.settings, changes)
 
     def phase(self, phase: Phase) -> Phase:
-        """The phase with the overrides for all phases, then those for itself."""
+        """Return the phase with the overrides for all phases, and then those for itself."""
         general = {key: value for key, value in self.overrides.items() if key in Phase.__struct_fields__}
         prefix = f"{phase.name}."
-        own = {key.removeprefix(prefix): value for key, value in self.overrides.items() if key.startswith(prefix)}
-        return changed(phase, general | own)
+        specific = {key.removeprefix(prefix): value for key, value in self.overrides.items() if key.startswith(prefix)}
+        return with_changes(phase, general | specific)
 
 
 def _checkpoint_file(name: str, place: str) -> Path:
@@ -87,23 +92,28 @@ def _checkpoint_file(name: str, place: str) -> Path:
     return path
 
 
-def _given_checkpoints(assignments: Sequence[str], scale: str) -> dict[str, Path]:
-    given = named_values(assignments, "--weights")
-    for name in given.keys() - (known := registry.checkpoint_names(scale)):
-        raise unknown(f"{scale}-scale checkpoint", name, known)
-    return {name: _checkpoint_file(name, place) for name, place in given.items()}
+def _given_checkpoints(assignments: Sequence[str], scale: Scale) -> dict[str, Path]:
+    places = named_values(assignments, "--weights")
+    known = methods.checkpoint_names(scale) if places else []
+    for name in places:
+        if name not in known:
+            raise unknown(f"{scale.name}-scale checkpoint", name, known)
+    return {name: _checkpoint_file(name, place) for name, place in places.items()}
 
 
-def _checkpoints(given: Mapping[str, Path], config: Config, scale: str) -> Entries[Path]:
-    known = registry.checkpoint_names(scale)
-    # One file serves every scale, so it may name what this one does not use.
-    for name in config.weights.keys() - {name for any_scale in SCALES for name in registry.checkpoint_names(any_scale)}:
-        raise InputError(f"{FILE}: {unknown('checkpoint', name, known)}")
+def _checkpoints(given: Mapping[str, Path], config: Config, scale: Scale) -> Entries[Path]:
+    known = methods.checkpoint_names(scale)
+    # One bench.toml serves every scale, so it may name what this one does not use.
+    known_at_any_scale = {name for any_scale in SCALES.values() for name in methods.checkpoint_names(any_scale)}
+    for name in config.weights:
+        if name not in known_at_any_scale:
+            raise InputError(f"{FILE}: {unknown('checkpoint', name, known)}")
     names = [name for name in (*config.weights, *given) if name in known]
     return Entries(names, lambda name: given.get(name) or _checkpoint_file(name, config.weights[name]))
 
 
 def cache_folder(given: StrPath | None) -> Path:
+    """Return the given cache folder, or that of BENCH_CACHE, or the user's own."""
     return Path(given or os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("darkbench"))
 
 
@@ -115,6 +125,7 @@ def make_run(
     overrides: Sequence[str] = (),
     weights: Sequence[str] = (),
     rows: Sequence[str] = (),
+    compared: Sequence[str] = (),
     validation: bool = False,
     device: str | None = None,
     seed: int = 0,
@@ -125,19 +136,20 @@ def make_run(
 
     A `plain` run is on the embedded data, whatever those say.
     """
-    if scale not in SCALES:
-        raise unknown("scale", scale, SCALES)
+    chosen_scale = scale_named(scale)
     check_device(device)
-    config, root = (Config(), None) if plain else (read_config(), data or os.environ.get("BENCH_DATA"))
+    config = Config() if plain else read_config()
+    root = None if plain else data or os.environ.get("BENCH_DATA")
     return Run(
-        scale=scale_named(scale),
+        scale=chosen_scale,
         cache=Cache(cache_folder(cache)),
         config=config,
         data_root=Path(root) if root else None,
         experiment=experiment,
-        given_weights=_given_checkpoints(weights, scale),
+        given_weights=_given_checkpoints(weights, chosen_scale),
         overrides=read_overrides(overrides),
         rows=[rows] if isinstance(rows, str) else rows,
+        compared=compared,
         validation=validation,
         device=device,
         seed=seed,

@@ -16,7 +16,7 @@ from bench.media.footage import Footage, save_frames
 from bench.runtime import methods
 from bench.runtime.files import StrPath, naming_file
 from bench.runtime.seeds import rng_for
-from bench.synthesis.measuring import Frames, adapted, measured
+from bench.synthesis.measuring import Frames, adapt_bank, measure_bank
 from bench.synthesis.profile_files import FORMAT, ProfileFile, default_bank, parse_profiles, read_profiles, rounded
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
@@ -63,7 +63,7 @@ def estimate_bank(dark: Sequence[Path], synth: str, **options: Any) -> dict[str,
     synthesizer = methods.synthesizer(synth)
     if synthesizer.measures:
         scenes = evenly_spaced(_scenes(dark), _MOST_MEASURED_SCENES)
-        return measured(synthesizer, {scene.name: scene for scene in scenes})
+        return measure_bank(synthesizer, {scene.name: scene for scene in scenes})
     if synthesizer.estimator is None:
         built_in = {name: registry.synthesizer(name) for name in registry.SYNTHESIZERS}
         readers = [name for name, other in built_in.items() if other.estimator or other.measures]
@@ -88,7 +88,7 @@ def _bank_like(like: Any, synth: str, options: dict[str, Any]) -> dict[str, list
     clip = as_clip(like, "`like`")
     synthesizer = methods.synthesizer(synth)
     if synthesizer.measures:
-        return measured(synthesizer, {"like": clip})
+        return measure_bank(synthesizer, {"like": clip})
     with TemporaryDirectory() as scratch:
         save_frames(Path(scratch, "like"), clip)
         return estimate_bank([Path(scratch, "like")], synth, **options)
@@ -107,7 +107,7 @@ class ProfileSource:
         if not self.profile_file.sources:
             return {}
         with naming_file(self.path):
-            return adapted(self.synthesizer, self.profile_file.sources, clean)
+            return adapt_bank(self.synthesizer, self.profile_file.sources, clean)
 
     def profile(self, bank: Bank, seed: int, frames: int) -> Profile:
         """Return the file's one profile, or else draw one from the bank for a clip of this length."""

@@ -19,7 +19,7 @@ from bench.runtime.progress import track
 from bench.stages.cache import Notes, Stage
 from bench.stages.run import Run
 from bench.synthesis.estimators import trained_estimator
-from bench.synthesis.measuring import CLEAN_SCENES, adapted, measured, windows_of
+from bench.synthesis.measuring import CLEAN_SCENES, adapt_bank, measure_bank, windows_of
 from bench.synthesis.profile_files import rounded
 from bench.training.models import describe
 from darkbench_adapters.protocols import Bank, Profile
@@ -40,7 +40,7 @@ def bank_stage(run: Run, estimator_name: str, dark: Stage[list[Footage]]) -> Sta
         with estimator.running(run) as (module, _):
             for source in track(sources, "profiles", len(sources)):
                 windows = windows_of(source, window_count, _WINDOW_FRAMES)
-                bank[source.name] = [rounded(estimator.model.estimate(module, window)) for window in windows]
+                bank[source.name] = [rounded(estimator.adapter.estimate(module, window)) for window in windows]
         return bank
 
     settings = {"version": 1, "sources": source_count, "windows": window_count}
@@ -60,7 +60,7 @@ def measured_bank(
 
     def measure() -> Bank:
         sources = evenly_spaced(dark.value, source_count)
-        return measured(synthesizer, {source.name: source for source in sources})
+        return measure_bank(synthesizer, {source.name: source for source in sources})
 
     settings = {"measured": 1, "sources": source_count, "synthesizer": describe(synthesizer)}
     dark_bank = _stored_bank(run, f"{name} on {dark.label}", settings, [dark], measure)
@@ -68,7 +68,7 @@ def measured_bank(
     def adapt() -> Bank:
         bank = dark_bank.value
         scenes = [_at_short_side(footage, side) for footage in evenly_spaced(clean.value, CLEAN_SCENES)]
-        return adapted(synthesizer, bank, scenes)
+        return adapt_bank(synthesizer, bank, scenes)
 
     label = f"{dark_bank.label}, for {clean.label}"
     return _stored_bank(run, label, {"adapted": 1, "side": side}, [dark_bank, clean], adapt)

@@ -125,7 +125,7 @@ def frozen_dark(
     )
 
 
-def degraded(run: Run, videos: Stage[Videos], label: str, profile: Profile) -> Stage[Videos]:
+def dark_at_profile(run: Run, videos: Stage[Videos], label: str, profile: Profile) -> Stage[Videos]:
     """Return the stage of the test videos under one profile of ELVIS's model, whose blur is stated for FULL_SIDE."""
     side = run.settings.test_side
     test_darkening = Darkening("ours", methods.synthesizer("ours"), None, _blur_factor(side), {"": [profile]})

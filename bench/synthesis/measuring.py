@@ -44,7 +44,7 @@ def windows_of(source: Frames, count: int, length: int) -> Iterator[Clip]:
         yield np.stack([frame for frame in window if frame.shape == window[0].shape])  # stills may differ in size
 
 
-def measured(synthesizer: Synthesizer, sources: dict[str, Frames]) -> dict[str, list[Profile]]:
+def measure_bank(synthesizer: Synthesizer, sources: dict[str, Frames]) -> dict[str, list[Profile]]:
     """Return a bank with the one profile that a measuring synthesizer reads from each dark source."""
 
     def measure(source: Frames) -> list[Profile]:
@@ -54,7 +54,7 @@ def measured(synthesizer: Synthesizer, sources: dict[str, Frames]) -> dict[str, 
     return dict(zip(sources, in_parallel(measure, sources.values()), strict=True))
 
 
-def adapted(synthesizer: Synthesizer, bank: Bank, clean: Sequence[Frames]) -> Bank:
+def adapt_bank(synthesizer: Synthesizer, bank: Bank, clean: Sequence[Frames]) -> Bank:
     """Return the bank to draw from when darkening this clean footage. Only a measuring synthesizer changes it."""
     if not synthesizer.measures:
         return bank

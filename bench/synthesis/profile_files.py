@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from bench.runtime.files import naming_file, read_document, versioned
+from bench.runtime.files import convert_versioned, naming_file, read_document
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Profile, Synthesizer
@@ -50,7 +50,7 @@ def parse_profiles(document: Any, synthesizer: str) -> ProfileFile:
     """Return a parsed profile file, checked to be for this synthesizer. A bare profile's values are accepted too."""
     if isinstance(document, dict) and "format" not in document:
         return ProfileFile(format=FORMAT, synthesizer=synthesizer, profile=document)
-    stored = versioned(document, ProfileFile, FORMAT, "a profile file")
+    stored = convert_versioned(document, ProfileFile, FORMAT, "a profile file")
     if stored.synthesizer.strip().lower() != synthesizer.strip().lower():
         raise InputError(f"it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
     if [stored.profile, stored.sources, stored.clips].count(None) != 2:

@@ -12,14 +12,15 @@ from bench.media.images import resize
 from bench.runtime.provenance import environment
 from bench.runtime.seeds import rng_for
 from bench.scoring import realism
-from bench.scoring.estimates import Estimate, Scores, mean_of
+from bench.scoring.estimates import Estimate, Scores, exact, mean_of
+from bench.scoring.metrics import feature_distances, metric_of
 from bench.scoring.score_stages import scores_stage
 from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
 from darkbench_adapters.fingerprints import file_digest
 from darkbench_adapters.protocols import Frame
-from darkbench_adapters.weights.pretrained import DINOV2_SMALL, FID_INCEPTION, WeightsUnavailable
+from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 _TIMED_SIZE = (720, 1280)
 
@@ -41,19 +42,25 @@ def realism_scores(
 
     All of `metrics` must use the features of one network.
     """
-    network = realism.METRICS[metrics[0]]
-    fid_weights = run.weights.get("fid") if network == "inception" else None
+    metric = metric_of(metrics[0])
+    features = feature_distances([metric])[metric.name].features
+    network = features.name
+    fid_weights = run.weights.get("fid") if features.accepts_weights_file else None
 
     def measure() -> Scores:
-        networks, why_unavailable = realism.describers([network], fid_weights, run.device)
+        networks, why_unavailable = realism.load_extractors([network], fid_weights, run.device)
         if why_unavailable:
             raise WeightsUnavailable(why_unavailable[network])
         count = min(run.settings.realism_frames, realism.frame_count(real.value), realism.frame_count(source.value))
-        real_features = realism.describe(realism.pick(real.value, count), realism.picked_frames, networks)
+        real_features = realism.extract_features(
+            realism.sample_frames(real.value, count), realism.picked_frames, networks
+        )
         read_darkened = partial(darkened_frames, run, darkening)
-        synthetic_features = realism.describe(realism.pick(source.value, count), read_darkened, networks)
+        synthetic_features = realism.extract_features(
+            realism.sample_frames(source.value, count), read_darkened, networks
+        )
         scores = realism.compare(real_features, synthetic_features, metrics)
-        return scores | {"samples": Estimate(count, np.empty(0))}
+        return scores | {"samples": exact(count)}
 
     settings = {
         "realism": 1,
@@ -65,8 +72,7 @@ def realism_scores(
     }
     label = f"{', '.join(metrics)} of {darkening.name if darkening else source.label} against {real.label}"
     inputs = [real, source, darkening.bank if darkening else None]
-    weights_by_network = {"inception": [] if fid_weights else [FID_INCEPTION], "dinov2": [DINOV2_SMALL]}
-    return scores_stage(run, label, settings, inputs, measure, weights_by_network.get(network, []))
+    return scores_stage(run, label, settings, inputs, measure, () if fid_weights else metric.weights)
 
 
 def speed(run: Run, darkening: Darkening, clean: Stage[list[Footage]]) -> Stage[Scores]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.runtime import processes
-from bench.runtime.devices import autocast, conditions, make_accelerator, place, seed_generators
+from bench.runtime.devices import autocast, conditions, make_accelerator, move_to_device, seed_generators
 from bench.runtime.progress import track
 from bench.runtime.seeds import derive
 from bench.training import loader
@@ -98,7 +98,7 @@ def train(
     accelerator = make_accelerator()
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
-    place(module, device, learner).train()
+    move_to_device(module, device, learner).train()
     optimiser = make_optimiser(module, phase)
     checkpoint = Checkpoint(resume, module, optimiser)
     curve = checkpoint.restore()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from bench.data.checking import absent
 from bench.runtime import processes
+from bench.runtime.extensions import code_behind
 from bench.runtime.seeds import derive
 from bench.stages.cache import EVENTS, Notes, Stage
 from bench.stages.run import Run
@@ -16,13 +17,15 @@ from darkbench_adapters.errors import InputError
 from darkbench_adapters.fingerprints import file_digest
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.plugins.external import ResultsFile
-from darkbench_adapters.protocols import Learner, Predictor, Recipe
+from darkbench_adapters.protocols import Learner, Predictor, Recipe, Synthesizer
+from darkbench_adapters.registry import HEAD_SUFFIX
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
-
 WEIGHTS = "model.safetensors"
+
+type ClassCount = Callable[[], int]  # a function, since asking may mean generating the data
 
 
 class Feed(NamedTuple):
@@ -35,26 +38,54 @@ class Feed(NamedTuple):
     parts: Sequence[Stage[Path] | None] = ()  # among the inputs: weights of parts that were trained apart
 
 
+def _no_classes() -> int:
+    return 0
+
+
+def describe(adapter: Predictor | Synthesizer) -> dict[str, Any]:
+    """Return all of an adapter that can change a result, for a stage's key."""
+    return {"adapter": adapter.kind, "version": adapter.version, "settings": adapter, **code_behind(adapter)}
+
+
+def _downloads(adapter: object) -> Sequence[str]:
+    """Return the pretrained weights that an adapter starts from."""
+    pretrained = getattr(adapter, "pretrained", None)
+    return getattr(adapter, "needs", [pretrained] if pretrained else [])
+
+
+def _precision(run: Run, adapter: object) -> str:
+    """Return the run's precision, or float32 for code from elsewhere that was not written for a lower one."""
+    return "float32" if getattr(adapter, "is_third_party", False) else run.settings.precision
+
+
 @dataclass(frozen=True)
-class TrainedModel[Used: Predictor]:
+class TrainedModel[Adapter: Predictor]:
+    """A model that can be run, with the stages that make its weights."""
+
     name: str
-    model: Used
-    weights: Stage[Path] | None  # None for a model that comes ready
-    classes: Callable[[], int] = lambda: 0
+    adapter: Adapter
+    weights: Stage[Path] | None = None  # None for a model that comes ready
+    class_count: ClassCount = _no_classes
     test_side: int | None = None
-    imported: bool = False
+    imported: bool = False  # its weights are a given checkpoint
     parts: Mapping[str, TrainedModel[Any]] = field(default_factory=dict)  # submodules that were trained apart
 
     @property
     def kind(self) -> Literal["retrained", "rescored", "ready"]:
-        if self.imported or isinstance(self.model, ResultsFile):
+        """The kind of its row in a table."""
+        if self.imported or self.is_results_file:
             return "rescored"
         return "retrained" if self.stages else "ready"
 
     @property
+    def is_results_file(self) -> bool:
+        """Whether it is only a file of results, for one test set."""
+        return isinstance(self.adapter, ResultsFile)
+
+    @property
     def stages(self) -> list[Stage[Path]]:
-        """Where its weights come from."""
-        return [own.weights for own in (self, *self.parts.values()) if own.weights is not None]
+        """The stages that its weights and its parts' come from."""
+        return [model.weights for model in (self, *self.parts.values()) if model.weights is not None]
 
     @property
     def has_authors_weights(self) -> bool:
@@ -66,45 +97,36 @@ class TrainedModel[Used: Predictor]:
         """The pretrained weights that it downloads when it is run."""
         if self.parts:
             return [name for part in self.parts.values() for name in part.needs]
-        return () if self.weights else _downloads(self.model)
+        return () if self.weights else _downloads(self.adapter)
 
     def settings(self, run: Run) -> dict[str, Any]:
-        """With `stages`, all that its predictions depend on."""
-        precision = "float32" if self.has_authors_weights else run.settings.precision
-        return {"precision": precision} | ({"model": describe(self.model)} if self.weights is None else {})
+        """Return all that its predictions depend on, besides its `stages`."""
+        settings: dict[str, Any] = {"precision": "float32" if self.has_authors_weights else run.settings.precision}
+        if self.weights is None:
+            settings["model"] = describe(self.adapter)
+        if self.parts:
+            settings["parts"] = {path: describe(part.adapter) for path, part in self.parts.items()}
+        return settings
 
     @contextmanager
     def running(self, run: Run) -> Iterator[tuple[Module, dict[str, str]]]:
-        """The module ready for inference, and the conditions that it runs under."""
+        """Yield the module ready for inference, and the conditions that it runs under."""
         import torch
         from safetensors.torch import load_file
 
         from bench.runtime import devices
 
         devices.seed_generators(derive("inference"))
-        module, device = self.model.build(self.classes()), devices.pick_device(run.device)
+        module = self.adapter.build(self.class_count())
         if self.weights is not None:
             module.load_state_dict(load_file(self.weights.value))
         for path, part in self.parts.items():
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
-        precision = "float32" if self.has_authors_weights else _precision(run, self.model)
+        device = devices.pick_device(run.device)
+        precision = "float32" if self.has_authors_weights else _precision(run, self.adapter)
         with torch.no_grad(), devices.autocast(device, precision):
-            yield devices.place(module, device, self.model).eval(), devices.conditions(device, precision)
-
-
-def _downloads(adapter: object) -> Sequence[str]:
-    """Return the pretrained weights that an adapter starts from."""
-    pretrained = getattr(adapter, "pretrained", None)
-    return getattr(adapter, "needs", [pretrained] if pretrained else [])
-
-
-def _precision(run: Run, adapter: object) -> str:
-    return "float32" if getattr(adapter, "as_written", False) else run.settings.precision
-
-
-def describe(adapter: Any) -> dict[str, Any]:
-    return {"adapter": type(adapter).__name__, "version": adapter.version, "settings": adapter}
+            yield devices.move_to_device(module, device, self.adapter).eval(), devices.conditions(device, precision)
 
 
 def _save(module: Module, folder: Path) -> None:
@@ -113,6 +135,10 @@ def _save(module: Module, folder: Path) -> None:
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
     # One key only: several are written in any order, and equal weights should have equal hashes.
     (folder / WEIGHTS).write_bytes(save(tensors, metadata={"darkbench_format": "1"}))
+
+
+def _weights_in(folder: Path) -> Path:
+    return folder / WEIGHTS
 
 
 def _authors_file(run: Run, name: str) -> Stage[Path]:
@@ -125,109 +151,109 @@ def _authors_file(run: Run, name: str) -> Stage[Path]:
 
 
 def _import_stage(
-    run: Run, name: str, model: Learner[Any], classes: Callable[[], int], data: Stage[Any] | None, *, whole: bool
+    run: Run, name: str, adapter: Learner[Any], class_count: ClassCount, data: Stage[Any] | None, *, whole: bool
 ) -> Stage[Path]:
-    file, label = _authors_file(run, name), f"the authors' checkpoint {name}"
+    """Return the stage that converts a checkpoint: of this very model if `whole`, else of the one it starts from."""
+    file = _authors_file(run, name)
+    label = f"the authors' checkpoint {name}"
 
     def build(folder: Path) -> Notes:
         import torch
 
         torch.manual_seed(derive(run.seed, "new parts"))
-        module = model.build(classes())
-        model.import_weights(module, file.value, whole=whole)
+        module = adapter.build(class_count())
+        adapter.import_weights(module, file.value, whole=whole)
         _save(module, folder)
         return {"start": label}
 
-    settings = {"version": 2, "model": describe(model), "seed": None if whole else run.seed}
-    return run.cache.stage("import", label, settings, [file, data], build, lambda folder: folder / WEIGHTS)
+    settings = {"version": 2, "model": describe(adapter), "seed": None if whole else run.seed}
+    return run.cache.stage("import", label, settings, [file, data], build, _weights_in)
 
 
-def imported[Model: Learner[Any]](
-    run: Run, name: str, model: Model, classes: Callable[[], int] = lambda: 0, data: Stage[Any] | None = None
-) -> TrainedModel[Model]:
-    """The authors' own weights for a whole model, to be scored without training. `data` decides the classes."""
-    return TrainedModel(name, model, _import_stage(run, name, model, classes, data, whole=True), classes, imported=True)
+def imported[Adapter: Learner[Any]](
+    run: Run, name: str, recipe: Recipe[Adapter], class_count: ClassCount = _no_classes, data: Stage[Any] | None = None
+) -> TrainedModel[Adapter]:
+    """Return the recipe's model with the checkpoint `name` in place of a training. `data` decides its classes."""
+    weights = _import_stage(run, name, recipe.model, class_count, data, whole=True)
+    return TrainedModel(name, recipe.model, weights, class_count, recipe.test_side, imported=True)
 
 
-def trained[Model: Learner[Any]](
+def trained[Adapter: Learner[Any]](
     run: Run,
     name: str,
-    recipe: Recipe[Model],
-    feed: Callable[[Model, Phase], Feed],
-    classes: Callable[[], int] = lambda: 0,
+    recipe: Recipe[Adapter],
+    feed: Callable[[Adapter, Phase], Feed],
+    class_count: ClassCount = _no_classes,
     data: Stage[Any] | None = None,
-) -> TrainedModel[Model]:
-    start = None
+) -> TrainedModel[Adapter]:
+    """Return the recipe's model, with one stage for each of its phases. Nothing is trained until it is needed."""
+    weights = None
     if recipe.checkpoint is not None:
-        start = _import_stage(run, recipe.checkpoint, recipe.steps[0].model, classes, data, whole=False)
+        weights = _import_stage(run, recipe.checkpoint, recipe.steps[0].model, class_count, data, whole=False)
     for step in recipe.steps:
         phase = run.phase(step.phase)
         if phase.batch % processes.count():
             raise InputError(f"{processes.count()} processes cannot share a batch of {phase.batch}. Use --set batch=N.")
-        start = _phase_stage(run, name, step.model, phase, feed(step.model, phase), start, classes)
-    return TrainedModel(name, recipe.model, start, classes, recipe.test_side)
+        weights = _phase_stage(run, name, step.model, phase, feed(step.model, phase), weights, class_count)
+    return TrainedModel(name, recipe.model, weights, class_count, recipe.test_side)
+
+
+def _starting_module(adapter: Learner[Any], class_count: int, start: Stage[Path] | None, feed: Feed) -> Module:
+    from safetensors.torch import load_file
+
+    module = adapter.build(class_count)
+    if start is None:
+        adapter.initialise(module)
+    for weights in filter(None, (start, *feed.parts)):  # a later phase may add parts, but drops none
+        module.load_state_dict(module.state_dict() | load_file(weights.value))
+    return module
 
 
 def _phase_stage(
     run: Run,
     name: str,
-    model: Learner[Any],
+    adapter: Learner[Any],
     phase: Phase,
     feed: Feed,
     start: Stage[Path] | None,
-    classes: Callable[[], int],
+    class_count: ClassCount,
 ) -> Stage[Path]:
-    def build(folder: Path) -> Notes:
-        from safetensors.torch import load_file
+    # Rows with and without the ELVIS head share their clean phases.
+    label = f"{name if phase.dark else name.removesuffix(HEAD_SUFFIX)}, {phase.name} on {feed.label}"
 
+    def build(folder: Path) -> Notes:
         from bench.runtime import devices
         from bench.training import loop
 
         devices.seed_generators(derive(run.seed, phase.name, "weights"))
-        module = model.build(classes())
-        if start is None:
-            model.initialise(module)
-            origin = model.pretrained or "random weights"
-        else:  # a later phase may add parts, but drops none
-            module.load_state_dict(module.state_dict() | load_file(start.value))
-            origin = start.label
-        for part in filter(None, feed.parts):
-            module.load_state_dict(module.state_dict() | load_file(part.value))
-        run_name = re.sub(r"[^\w+.]+", "-", f"{label}, seed {run.seed}")[:120]
-        resume, device = folder / "resume.pt", devices.pick_device(run.device)
+        module = _starting_module(adapter, class_count(), start, feed)
+        curve_name = re.sub(r"[^\w+.]+", "-", f"{label}, seed {run.seed}")[:120]
+        resume = folder / "resume.pt"
         notes = loop.train(
-            model,
+            adapter,
             module,
             phase,
             feed.sampler(),
             seed=run.seed,
-            device=device,
-            precision=_precision(run, model),
+            device=devices.pick_device(run.device),
+            precision=_precision(run, adapter),
             resume=resume,
-            events=run.cache.root / EVENTS / f"{run_name}-{folder.stem}",
+            events=run.cache.root / EVENTS / f"{curve_name}-{folder.stem}",
         )
         if processes.is_main():
             _save(module, folder)
             resume.unlink(missing_ok=True)
-        return notes | {"start": origin}
+        return notes | {"start": start.label if start else adapter.pretrained or "random weights"}
 
     settings = {
         "version": 1,
-        "model": describe(model),
+        "model": describe(adapter),
         "phase": phase,
         "data": feed.settings,
         "seed": run.seed,
         "precision": run.settings.precision,
     }
-    label = f"{name if phase.dark else name.removesuffix('+elvis')}, {phase.name} on {feed.label}"
-    needs = _downloads(model) if start is None else []
+    needs = _downloads(adapter) if start is None else []
     return run.cache.stage(
-        "train",
-        label,
-        settings,
-        [start, *feed.inputs],
-        build,
-        lambda folder: folder / WEIGHTS,
-        together=True,
-        needs=needs,
+        "train", label, settings, [start, *feed.inputs], build, _weights_in, together=True, needs=needs
     )

@@ -25,7 +25,7 @@ def _epoch_order(count: int, seed: int, epoch: int) -> NDArray[np.int64]:
     return rng_for(seed, "order", epoch).permutation(count)
 
 
-def in_turn[Item](items: Sequence[Item], seed: int, index: int) -> Item:
+def item_for_sample[Item](items: Sequence[Item], seed: int, index: int) -> Item:
     """Return the item for sample number `index`. Every item comes once an epoch, in a new order each time."""
     epoch, position = divmod(index, len(items))
     order = _epoch_order(len(items), seed, epoch)

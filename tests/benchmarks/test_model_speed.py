@@ -51,7 +51,7 @@ def twins(name):
     trunk.load_state_dict({key: tensors[key] for key in trunk.state_dict()})
     renamed = importers.from_hub(theirs.state_dict())
     load_strictly(ours, {key.replace("trunk._backbone.", ""): value for key, value in renamed.items()}, "transformers")
-    return devices.place(ours, CPU, None), theirs
+    return devices.move_to_device(ours, CPU, None), theirs
 
 
 def frames(count, size):
@@ -112,7 +112,7 @@ def test_inference_from_360p_frames_to_run_lengths_at_720p(race, note):
 
 
 def test_the_wait_for_data(note):
-    """The real recipes and lanes, on so few scenes that decoding is amortised as in a whole run."""
+    """The real recipes and workers, on so few scenes that decoding is amortised as in a whole run."""
     short = {"steps": 30, "scenes": [3, 2, 6], "train_images": 8, "test_images": 2, "test_pairs": 1, "bank_sources": 2}
     bench.run("table3", "table5", "nod", rows=["ours"], overrides=short, cache="cache")
     steps = (step for record in read_records(Path("results")) for step in record.stages if step.kind == "train")

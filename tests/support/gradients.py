@@ -11,14 +11,13 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from bench.runtime import processes
 from bench.training import loop
-from darkbench_adapters import registry
-from darkbench_adapters.detection import recipes
 from darkbench_adapters.detection.detectors import Hub, NodDetector
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.plugins.loading import Source
 from darkbench_adapters.plugins.wrappers import PluginModel
 from darkbench_adapters.protocols import BoxSample, EnhanceSample, VisSample
 from tests.support import stopping
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture
 
 BATCH = 4
@@ -61,12 +60,12 @@ class MeanPlugin(torch.nn.Module):
 
 
 def vis_case(name, phase):
-    steps = registry.vis_model(f"{name}+elvis", "smoke").steps
+    steps = recipe_at(f"{name}+elvis", "smoke").steps
     return next(step.model for step in steps if step.phase.name == phase), clip
 
 
 def estimator_case(name):
-    model = registry.estimator(name, "smoke").model
+    model = recipe_at(name, "smoke").model
     return model, lambda index: model.sample(pair(index).frames * 4, np.random.default_rng(index))
 
 
@@ -99,9 +98,9 @@ CASES = {
     "dvis-segmenter": lambda: vis_case("dvis-offline-r10", "finetune"),
     "dvis-tracker": lambda: vis_case("dvis-offline-r10", "tracker"),
     "dvis-refiner": lambda: vis_case("dvis-offline-r10", "refiner"),
-    "sdsd": lambda: (registry.enhancer("sdsd", "smoke").model, pair),
-    "unet": lambda: (registry.enhancer("unet", "smoke").model, pair),
-    "retinanet": lambda: (recipes.recipe("retinanet-r10", "smoke", NAMES, "unet-scratch").model, photo),
+    "sdsd": lambda: (recipe_at("sdsd", "smoke").model, pair),
+    "unet": lambda: (recipe_at("unet", "smoke").model, pair),
+    "retinanet": lambda: (recipe_at("retinanet-r10", "smoke", NAMES, "unet-scratch").model, photo),
     "detr": lambda: tiny_detector("Detr"),
     "conditional-detr": lambda: tiny_detector("ConditionalDetr"),
     "rt-detr": lambda: tiny_detector("RTDetr"),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Boxes, BoxSample, Clip, EnhanceSample, Frame
-from darkbench_adapters.tensors import floats, levels, unit_images
+from darkbench_adapters.tensors import to_float_tensor, to_frame, to_images
 from darkbench_adapters.weights import pretrained
 from darkbench_reference.nod import augment
 
@@ -33,7 +33,7 @@ class RetinaNet(Struct, frozen=True, tag="retinanet"):
     pretrained: str | None = None  # the backbone's weights
     coco: bool = False  # it starts from torchvision's COCO model instead
 
-    def own_classes(self) -> list[str]:
+    def pretrained_classes(self) -> list[str]:
         """Return the names of the classes that it was pretrained on, if any, in the order of its labels."""
         from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
@@ -45,7 +45,7 @@ class RetinaNet(Struct, frozen=True, tag="retinanet"):
 
         from darkbench_reference.nod import retinanet
 
-        classes = new_classes or len(self.own_classes())
+        classes = new_classes or len(self.pretrained_classes())
         network: Module = retinanet.RetinaNet(self.backbone, classes, self.width, self.least_anchor)
         if self.coco:
             for layer in network.modules():
@@ -86,7 +86,7 @@ class Hub(Struct, frozen=True, tag="hub"):
     def _folder(self) -> Path:
         return Path(self.pretrained) if Path(self.pretrained).is_dir() else pretrained.hub_folder(self.pretrained)
 
-    def own_classes(self) -> list[str]:
+    def pretrained_classes(self) -> list[str]:
         """Return the names of the classes that it was pretrained on, in the order of its labels."""
         from darkbench_adapters.detection.hub_detector import class_names
 
@@ -137,13 +137,13 @@ class Restorer(Struct, frozen=True):
 
     def losses(self, module: Any, batch: Sequence[EnhanceSample], progress: float) -> dict[str, Tensor]:
         """Return the L1 error of the restored frames."""
-        corrupted = unit_images(np.stack([sample.frames for sample in batch]), module)  # (B, 1, 3, H, W)
-        bright = unit_images(np.stack([sample.truth for sample in batch]), module)
+        corrupted = to_images(np.stack([sample.frames for sample in batch]), module)  # (B, 1, 3, H, W)
+        bright = to_images(np.stack([sample.truth for sample in batch]), module)
         return {"restoration": (module["unet"](corrupted[:, 0]) - bright).abs().mean()}
 
     def enhance(self, module: Any, frames: Clip) -> Frame:
         """Return the restored frame of a window of one."""
-        return levels(module["unet"](unit_images(frames, module))[0])
+        return to_frame(module["unet"](to_images(frames, module))[0])
 
 
 def _comparable(names: Sequence[str]) -> list[str]:
@@ -183,13 +183,13 @@ class NodDetector(Struct, frozen=True):
         return [self.pretrained] if self.pretrained and not Path(self.pretrained).is_dir() else []
 
     @property
-    def as_written(self) -> bool:
+    def is_third_party(self) -> bool:
         """Whether it must run without mixed precision."""
         return isinstance(self.detector, Hub)  # these place boxes in their own layers, which half precision cannot
 
     def class_names(self) -> list[str]:
         """Return the names of the classes that it reports: `names`, or else the pretrained detector's."""
-        return list(self.names) or self.detector.own_classes()
+        return list(self.names) or self.detector.pretrained_classes()
 
     def build(self, classes: int) -> Module:
         """Return a module with the parts "detector" and, if there is one, "unet".
@@ -198,7 +198,7 @@ class NodDetector(Struct, frozen=True):
         """
         from torch import nn
 
-        known = _comparable(self.detector.own_classes())
+        known = _comparable(self.detector.pretrained_classes())
         labels = [known.index(name) if name in known else _NO_LABEL for name in _comparable(self.names)]
         knows_all = _NO_LABEL not in labels and len(set(labels)) == len(labels)
         keeps_class_layer = self.as_it_comes or knows_all
@@ -248,7 +248,7 @@ class NodDetector(Struct, frozen=True):
         batch = np.zeros(shape, np.uint8)
         for padded, frame in zip(batch, frames, strict=True):
             padded[: frame.shape[0], : frame.shape[1]] = frame
-        images = unit_images(batch, module)
+        images = to_images(batch, module)
         if self.unet is not None:
             images = module["unet"](images)
         return images, sizes
@@ -266,8 +266,8 @@ class NodDetector(Struct, frozen=True):
         outlines = outlines or [self.outline(sample) for sample in batch]
         targets = [
             {
-                "boxes": floats(sample.boxes, module),
-                "labels": floats(np.take(module.detector_labels, sample.labels), module).long(),
+                "boxes": to_float_tensor(sample.boxes, module),
+                "labels": to_float_tensor(np.take(module.detector_labels, sample.labels), module).long(),
             }
             for sample in batch
         ]
@@ -288,7 +288,7 @@ class NodDetector(Struct, frozen=True):
     def enhanced(self, module: Module, frame: Frame) -> Frame:
         """Return the frame as the detector is shown it, after the U-Net if there is one."""
         images, _ = self._detector_input(module, [frame])
-        return levels(images[0])[: frame.shape[0], : frame.shape[1]]
+        return to_frame(images[0])[: frame.shape[0], : frame.shape[1]]
 
     def features(self, module: Any, crops: Clip) -> NDArray[np.float32]:
         """Return the detector's feature vector for each crop: (N, C) from (N, H, W, 3)."""

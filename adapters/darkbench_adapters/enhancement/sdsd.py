@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from msgspec import Struct
 
-from darkbench_adapters.phases import Phase, ScaleName
+from darkbench_adapters.method import RecipeOptions
+from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import Clip, Enhancer, EnhanceSample, Frame, Recipe, Step
-from darkbench_adapters.tensors import levels, unit_images
+from darkbench_adapters.sizes import ModelSize
+from darkbench_adapters.tensors import to_frame, to_images
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 
 class Sdsd(Struct, frozen=True):
+    """SDSD-Net (Wang et al., 2021). The defaults are the published sizes."""
+
+    kind: ClassVar[str] = "sdsd-net"
     version: ClassVar[int] = 4
     window: ClassVar[int] = 5
     pretrained: ClassVar[str | None] = None
@@ -30,6 +35,7 @@ class Sdsd(Struct, frozen=True):
     shortcut: bool = False
 
     def build(self, classes: int) -> Module:
+        """Return the network, with random weights."""
         from darkbench_reference.sdsd.network import SdsdNet
 
         return SdsdNet(
@@ -37,10 +43,12 @@ class Sdsd(Struct, frozen=True):
         )
 
     def initialise(self, module: Any) -> None:
+        """Start the network as a plain gain, if `gentle_start` says so."""
         if self.gentle_start:
-            module.start_gently()
+            module.init_for_short_schedule()
 
     def import_weights(self, module: Module, file: Path, *, whole: bool) -> None:
+        """Load the authors' checkpoint."""
         from darkbench_adapters.weights import checkpoints
 
         checkpoints.load_strictly(module, checkpoints.read(file), file)
@@ -56,26 +64,30 @@ class Sdsd(Struct, frozen=True):
 
         clips = np.stack(np.broadcast_arrays(*(sample.frames for sample in batch)))
         truth = np.stack([sample.truth for sample in batch])
-        return losses(module, unit_images(clips, module), unit_images(truth, module))
+        return losses(module, to_images(clips, module), to_images(truth, module))
 
     def enhance(self, module: Any, frames: Clip) -> Frame:
+        """Return the enhanced centre frame of a window."""
         from darkbench_reference.sdsd.network import enhance
 
-        return levels(enhance(module, unit_images(frames[None], module))[0])
+        return to_frame(enhance(module, to_images(frames[None], module))[0])
 
 
 _COMMON: dict[str, Any] = {"betas": (0.9, 0.99), "frames": Sdsd.window}
 _NARROW: dict[str, Any] = {"gentle_start": True, "gain": 4.0, "shortcut": True}
 # No schedule copies the authors' 50,000 steps in which only the fusion learns.
 _STEPS = {
-    "smoke": Step(Sdsd(8, 2, 1, 1, 4, **_NARROW), Phase("enhancer", 8, 2, 1e-3, crop=32, **_COMMON)),
-    "small": Step(
+    ModelSize.MINIMAL: Step(Sdsd(8, 2, 1, 1, 4, **_NARROW), Phase("enhancer", 8, 2, 1e-3, crop=32, **_COMMON)),
+    ModelSize.NARROW: Step(
         Sdsd(16, 2, 1, 1, 24, **_NARROW),
         Phase("enhancer", 500, 8, 4e-3, crop=48, warmup=0.05, cosine_periods=(1.0,), clip_norm=1.0, **_COMMON),
     ),
-    "paper": Step(Sdsd(), Phase("enhancer", 120_000, 32, 4e-4, cosine_periods=(50 / 120, 100 / 120), **_COMMON)),
+    ModelSize.PUBLISHED: Step(
+        Sdsd(), Phase("enhancer", 120_000, 32, 4e-4, cosine_periods=(50 / 120, 100 / 120), **_COMMON)
+    ),
 }
 
 
-def recipe(name: str, scale: ScaleName) -> Recipe[Enhancer]:
-    return Recipe((_STEPS[scale],))
+def recipe(options: RecipeOptions) -> Recipe[Enhancer]:
+    """Return SDSD-Net's recipe."""
+    return Recipe((_STEPS[options.size],))

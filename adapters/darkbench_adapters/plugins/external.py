@@ -14,19 +14,25 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 
-class _Elsewhere(Struct, frozen=True):
+class ExternalModel(Struct, frozen=True):
+    """A model whose results come as files."""
+
     version: ClassVar[int] = 1
 
     def build(self, classes: int) -> Module:
+        """Raise PluginError, since there is no module to build."""
         raise PluginError("A command or a file of results cannot be part of another model.")
 
 
-class Command(_Elsewhere, frozen=True):
+class Command(ExternalModel, frozen=True):
+    """A program that reads a test set from one folder and writes its results into another."""
+
+    kind: ClassVar[str] = "program"
     words: tuple[str, ...]  # {input} and {output} stand for two folders
     content: str  # a hash of the files that it names or depends on
 
     def run(self, source: Path, target: Path) -> None:
-        """With no shell, so names stay names. What it prints is progress, not our result."""
+        """Run the program, with no shell. What it prints goes to standard error, as progress."""
         words = [word.replace("{input}", str(source)).replace("{output}", str(target)) for word in self.words]
         target.mkdir(parents=True, exist_ok=True)
         try:
@@ -37,6 +43,9 @@ class Command(_Elsewhere, frozen=True):
             raise PluginError(f"The command {' '.join(self.words)} ended with status {status}.")
 
 
-class ResultsFile(_Elsewhere, frozen=True):
+class ResultsFile(ExternalModel, frozen=True):
+    """Results that were made beforehand."""
+
+    kind: ClassVar[str] = "stored results"
     path: str  # a results file, or a folder of enhanced frames
-    content: str
+    content: str  # its hash

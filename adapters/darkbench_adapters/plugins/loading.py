@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,9 +20,8 @@ from darkbench_adapters.fingerprints import files_digest
 from darkbench_adapters.plugins.entry_points import GROUP
 from darkbench_adapters.plugins.hooks import closest_hook, stray_hook
 
-Role = Literal["synthesizer", "segmenter", "detector", "enhancer"]
 # The method by which a plug-in's role is recognised.
-METHODS: dict[Role, str] = {
+METHODS = {
     "synthesizer": "darken",
     "segmenter": "segment",
     "detector": "detect",
@@ -48,7 +47,7 @@ def is_file_target(name: str) -> bool:
 
 
 @contextmanager
-def blamed(target: str, error_type: type[Exception] = PluginError) -> Iterator[None]:
+def plugin_errors(target: str, error_type: type[Exception] = PluginError) -> Iterator[None]:
     """Re-raise whatever the user's code raises as a one-line error that names the plug-in, its file and its line."""
     try:
         yield
@@ -128,7 +127,7 @@ def _run_file(target: str, file: Path, module_name: str) -> ModuleType:
 @cache
 def _load(target: str, code_hash: str) -> Any:
     location, _, name = target.rpartition(":")
-    with blamed(target, InputError):
+    with plugin_errors(target, InputError):
         if not is_file_target(target):
             return EntryPoint(name, target, GROUP).load()
         module = _run_file(target, Path(location).expanduser().absolute(), f"plugin_{code_hash}")
@@ -140,14 +139,14 @@ def _load(target: str, code_hash: str) -> Any:
 
 def locate(target: str) -> Source:
     """Load the plug-in of this name and return its `Source`. Raise InputError if it cannot be loaded."""
-    with blamed(target, InputError):
+    with plugin_errors(target, InputError):
         code_hash = files_digest(_source_files(target))
         depends = getattr(_load(target, code_hash), "depends", ())
         paths = [depends] if isinstance(depends, str | Path) else depends
         return Source(target, code_hash, files_digest(Path(path) for path in paths))
 
 
-def role_of(source: Source) -> Role:
+def role_of(source: Source) -> str:
     """Return the plug-in's role. Raise InputError if it has none, or has a hook that its role lacks."""
     plugin = source.load()
     is_class = isinstance(plugin, type)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from darkbench_adapters import masks
 from darkbench_adapters.errors import InputError, PluginError
-from darkbench_adapters.plugins.loading import Source, blamed
+from darkbench_adapters.plugins.loading import Source, plugin_errors
 from darkbench_adapters.protocols import Bank, Boxes, BoxSample, Clip, Frame, FramesFrom, Profile, Track
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _checked_pixels(target: str, value: Any, shape: tuple[int, ...]) -> Clip:
 def _synthesizer(source: Source) -> Any:
     """Return the user's function, or this process's one instance of their class."""
     plugin = source.load()
-    with blamed(source.target):
+    with plugin_errors(source.target):
         return plugin() if isinstance(plugin, type) else plugin
 
 
@@ -71,7 +71,7 @@ class PluginSynthesizer(Struct, frozen=True):
     def _call(self, method: str, *arguments: Any, default: Any = None) -> Any:
         """Return the result of the plug-in's method, or `default` if it has no such method."""
         plugin = _synthesizer(self.source)
-        with blamed(self.source.target):
+        with plugin_errors(self.source.target):
             return getattr(plugin, method)(*arguments) if hasattr(plugin, method) else default
 
     @property
@@ -103,10 +103,10 @@ class PluginSynthesizer(Struct, frozen=True):
 
     def darken(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Clip:
         """Return the darkened clip. The plug-in gets a copy, and must return the same shape and type."""
-        dark = self.unguarded(clip.copy(), profile, seed, first)
+        dark = self.darken_unchecked(clip.copy(), profile, seed, first)
         return _checked_pixels(self.source.target, dark, clip.shape)
 
-    def unguarded(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Any:
+    def darken_unchecked(self, clip: Clip, profile: Profile, seed: int, first: int = 0) -> Any:
         """Return whatever the plug-in gives for this very array, with no copy and no check."""
         if self.whole_clips:
             return self._call("__call__", clip, np.random.default_rng(seed))
@@ -123,7 +123,7 @@ class PluginModel(Struct, frozen=True):
     names: tuple[str, ...] = ()  # of the classes
 
     @property
-    def as_written(self) -> bool:
+    def is_third_party(self) -> bool:
         """Whether it must run without mixed precision, as it does unless it sets `mixed_precision`."""
         return not getattr(self.source.load(), "mixed_precision", False)
 
@@ -137,7 +137,7 @@ class PluginModel(Struct, frozen=True):
         from torch import nn
 
         model_class = self.source.load()
-        with blamed(self.source.target):
+        with plugin_errors(self.source.target):
             model = model_class(list(self.names)) if _takes_class_names(model_class) else model_class()
         if isinstance(model, nn.Module):
             return model
@@ -157,7 +157,7 @@ class PluginModel(Struct, frozen=True):
     def call(self, module: Module, method: str, argument: Any) -> Any:
         """Return whatever the named method of the user's model gives, with no copy and no check."""
         model = vars(module).get("plugin", module)
-        with blamed(self.source.target):
+        with plugin_errors(self.source.target):
             return getattr(model, method)(argument)
 
     def augment(self, sample: BoxSample, rng: np.random.Generator) -> BoxSample:
@@ -187,7 +187,7 @@ class PluginModel(Struct, frozen=True):
     def predict(self, module: Module, frames: FramesFrom, size: tuple[int, int], keep: int) -> list[Track]:
         """Return a segmenter's `keep` best tracks of a video, with masks resized to `size` (height, width)."""
         clip = np.stack(list(frames(0)))
-        with blamed(f"{self.source.target}, which must return (label, score, masks) for each track"):
+        with plugin_errors(f"{self.source.target}, which must return (label, score, masks) for each track"):
             tracks = [
                 (self._class_index(label), float(score), _to_array(track_masks))
                 for label, score, track_masks in self.call(module, "segment", clip)
@@ -205,7 +205,7 @@ class PluginModel(Struct, frozen=True):
 
     def detect(self, module: Module, frame: Frame) -> Boxes:
         """Return a detector's boxes, scores and labels for one frame."""
-        with blamed(f"{self.source.target}, which must return boxes, scores and labels"):
+        with plugin_errors(f"{self.source.target}, which must return boxes, scores and labels"):
             boxes, scores, labels = self.call(module, "detect", frame.copy())
             boxes = _to_array(boxes).astype(np.float32).reshape(-1, 4)
             scores = _to_array(scores).astype(np.float32)

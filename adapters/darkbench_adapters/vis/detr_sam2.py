@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from darkbench_adapters.phases import ScaleName
 from darkbench_adapters.protocols import Frame, FramesFrom, Track
 from darkbench_adapters.weights import pretrained
 
@@ -224,8 +223,3 @@ def _record_mask(tracked: _TrackedObject, logits: Tensor, size: tuple[int, int])
     left, top, width, height = coco_mask.toBbox(encoded).tolist()
     tracked.box = [left / size[1], top / size[0], (left + width) / size[1], (top + height) / size[0]]
     tracked.masks[-1] = encoded["counts"].decode() if mask.any() else None
-
-
-def for_scale(scale: ScaleName) -> DetrSam2:
-    """Below paper scale both networks see smaller images: at its own size SAM 2 takes seconds a frame on a CPU."""
-    return {"smoke": DetrSam2(160, 256, at_once=1), "small": DetrSam2(480, 512, at_once=4), "paper": DetrSam2()}[scale]

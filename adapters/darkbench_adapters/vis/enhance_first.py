@@ -22,9 +22,9 @@ class EnhanceFirst(Struct, frozen=True):
     segmenter: Segmenter
 
     @property
-    def as_written(self) -> bool:
+    def is_third_party(self) -> bool:
         """Return whether the segmenter must run in float32 and in its original memory layout."""
-        return getattr(self.segmenter, "as_written", False)
+        return getattr(self.segmenter, "is_third_party", False)
 
     def build(self, classes: int) -> Module:
         """Return a ModuleDict of the `enhancer` and the `segmenter`."""

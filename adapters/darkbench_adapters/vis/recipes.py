@@ -1,12 +1,15 @@
-"""The VIS models' sizes and schedules at each scale. Those at `paper` are the published ones."""
+"""The VIS models' sizes and schedules for each model size."""
 
 from typing import Any
 
 from msgspec.structs import replace
 
-from darkbench_adapters.phases import Augmentation, Phase, ScaleName
+from darkbench_adapters.method import RecipeOptions
+from darkbench_adapters.phases import Augmentation, Phase
 from darkbench_adapters.protocols import Recipe, Step, VisModel
-from darkbench_adapters.registry import split_vis_name
+from darkbench_adapters.registry import start_checkpoint
+from darkbench_adapters.sizes import ModelSize
+from darkbench_adapters.vis.detr_sam2 import DetrSam2
 from darkbench_adapters.vis.models import Mask2FormerVis
 from darkbench_adapters.weights import pretrained
 from darkbench_reference.vis.config import Architecture
@@ -49,10 +52,12 @@ BACKBONES = {
 _ADAMW: dict[str, Any] = {"weight_decay": 0.05, "backbone_share": 0.1, "clip_norm": 0.01}
 
 
-def _short_phases(scale: ScaleName, backbone: str) -> dict[str, Phase]:
-    """Below `paper`, every method sees the same clips for the same number of steps."""
-    smoke = scale == "smoke"
-    geometry = Augmentation((54, 64), canvas=(64, 96)) if smoke else Augmentation((126, 144, 160), canvas=(128, 224))
+def _short_phases(size: ModelSize, backbone: str) -> dict[str, Phase]:
+    """Return our short phases, in which every method sees the same clips for the same number of steps."""
+    is_minimal = size is ModelSize.MINIMAL
+    geometry = (
+        Augmentation((54, 64), canvas=(64, 96)) if is_minimal else Augmentation((126, 144, 160), canvas=(128, 224))
+    )
     clips = Phase(
         "finetune", 100, 3, 5e-4, frames=3, reach=3, warmup=0.05, cosine_periods=(1.0,), augmentation=geometry, **_ADAMW
     )
@@ -66,7 +71,7 @@ def _short_phases(scale: ScaleName, backbone: str) -> dict[str, Phase]:
         replace(clips, name="tracker", rate=1e-3, reach=0),
         replace(clips, name="refiner", rate=1e-3, batch=2, frames=5, reach=0, reverse=True),
     ]
-    return {phase.name: replace(phase, steps=4, batch=2) if smoke else phase for phase in phases}
+    return {phase.name: replace(phase, steps=4, batch=2) if is_minimal else phase for phase in phases}
 
 
 def _published_phases(method: str, backbone: str) -> dict[str, Phase]:
@@ -82,7 +87,8 @@ def _published_phases(method: str, backbone: str) -> dict[str, Phase]:
         geometry = Augmentation((320, 352, 392, *range(416, 641, 32)), **zoomed)
         base = Phase("finetune", 32_000, 8, 5e-5, augmentation=geometry, stills_share=0.5, micro_batch=1, **_ADAMW)
         finetune = replace(base, frames=10, reach=15, drops=(12 / 32, 24 / 32))
-        later, is_r50 = replace(base, rate=1e-4, drops=(0.7,)), backbone == "r50"
+        later = replace(base, rate=1e-4, drops=(0.7,))
+        is_r50 = backbone == "r50"
         phases = [
             finetune if is_r50 else replace(finetune, steps=16_000, batch=16, frames=11, reach=0),
             replace(later, name="tracker", steps=80_000 if is_r50 else 40_000, frames=5),
@@ -91,26 +97,44 @@ def _published_phases(method: str, backbone: str) -> dict[str, Phase]:
     return {phase.name: phase for phase in phases}
 
 
-def recipe(name: str, scale: ScaleName, head_layers: int | None = None) -> Recipe[VisModel]:
-    method, backbone, elvis = split_vis_name(name)
+def _published_test_side(tracker: str, backbone: str) -> int:
+    if backbone == "r50" and not tracker.startswith("dvis"):
+        return 360
+    return 448 if tracker == "genvis" else 480
+
+
+def recipe(tracker: Any, backbone: str, options: RecipeOptions, *, has_head: bool) -> Recipe[VisModel]:
+    """Return the recipe of MinVIS, GenVIS or DVIS++ on a backbone, with or without the ELVIS head."""
     segmenter = Mask2FormerVis("minvis", *BACKBONES[backbone])
-    own = replace(segmenter, elvis=elvis)
-    if elvis and head_layers:
-        own = replace(own, size=replace(own.size, enhancer_layers=head_layers))
+    fine_tuned = replace(segmenter, elvis=has_head)
+    if has_head and options.head_layers:
+        fine_tuned = replace(fine_tuned, size=replace(fine_tuned.size, enhancer_layers=options.head_layers))
     models = {"start": segmenter}
-    if method == "genvis":
+    if tracker == "genvis":
         # VITA's part: video queries learnt on the frozen clean segmenter, which thus stays every row's start.
         models["video-start"] = replace(segmenter, method="genvis", frozen_segmenter=True)
-    models["finetune"] = replace(own, method="dvis-segmenter" if method.startswith("dvis") else method)
-    if method.startswith("dvis"):
-        models["tracker"] = replace(own, method="dvis", frozen_segmenter=True)
-    if method == "dvis-offline":
-        models["refiner"] = replace(own, method="dvis-offline", frozen_segmenter=True)
+    models["finetune"] = replace(fine_tuned, method="dvis-segmenter" if tracker.startswith("dvis") else tracker)
+    if tracker.startswith("dvis"):
+        models["tracker"] = replace(fine_tuned, method="dvis", frozen_segmenter=True)
+    if tracker == "dvis-offline":
+        models["refiner"] = replace(fine_tuned, method="dvis-offline", frozen_segmenter=True)
 
-    phases = _published_phases(method, backbone) if scale == "paper" else _short_phases(scale, backbone)
+    is_published = options.size is ModelSize.PUBLISHED
+    phases = _published_phases(tracker, backbone) if is_published else _short_phases(options.size, backbone)
     steps = tuple(Step(model, phases[phase]) for phase, model in models.items() if phase in phases)
-    if scale != "paper":
+    if not is_published:
         return Recipe(steps)
-    start = "vita" if method == "genvis" else None if segmenter.pretrained else "mask2former"
-    test_side = 360 if backbone == "r50" and not method.startswith("dvis") else 448 if method == "genvis" else 480
-    return Recipe(steps, checkpoint=start and f"{start}-{backbone}", test_side=test_side)
+    return Recipe(steps, start_checkpoint(tracker, backbone), _published_test_side(tracker, backbone))
+
+
+# At their own input sizes, DETR and SAM 2 take seconds a frame on a CPU.
+_DETR_SAM2 = {
+    ModelSize.MINIMAL: DetrSam2(160, 256, at_once=1),
+    ModelSize.NARROW: DetrSam2(480, 512, at_once=4),
+    ModelSize.PUBLISHED: DetrSam2(),
+}
+
+
+def detr_sam2(options: RecipeOptions) -> Recipe[DetrSam2]:
+    """Return the segmenter that needs no training."""
+    return Recipe(ready=_DETR_SAM2[options.size])

@@ -1,136 +1,179 @@
-"""The tables about detection."""
+"""The experiments about detection."""
 
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bench.data.box_sets import BoxData, box_data, coco_photos, footage_at
-from bench.data.catalogue import missing
-from bench.data.dark_sets import pooled_dark
-from bench.experiments.figures import nod
-from bench.experiments.table import SYNTHESIZERS, Cells, Figure, Row, Table, cells, no_cells
-from bench.stages.run import Run
-from bench.synthesis import darkening
-from bench.tasks import old_detect
-from bench.training.models import TrainedModel
-from darkbench_adapters import registry
-from darkbench_adapters.detection import recipes
+from bench import data, synthesis, tasks
+from bench.experiments import figures
+from bench.experiments.experiment import Experiment, FigureKind
+from bench.experiments.table import SYNTHESIZERS, Cells, Columns, Figure, Row, Table, no_cells, scored
 from darkbench_adapters.errors import InputError
+from darkbench_adapters.method import DETECTOR
 
+if TYPE_CHECKING:
+    from bench.stages.run import Run
+    from bench.training.models import TrainedModel
+
+_TOPIC = "Detection"
 _OVERALL = ("AP", "AP50", "AP75")
 _BY_LIGHT = (
     *(f"{metric}_{part}" for part in ("extreme", "non_extreme", "gap") for metric in _OVERALL),
-    *("AR100_extreme", "AR100_non_extreme"),
+    "AR100_extreme",
+    "AR100_non_extreme",
 )
-_NO_BRIGHT = "it needs coco, with these classes by name, as its bright images"
+_READY_DETECTOR = "detr"
 
 
-def _scored(run: Run, data: BoxData, model: TrainedModel[Any] | None, columns: tuple[str, ...]) -> list[Cells]:
+class _Entrant(NamedTuple):
+    model: TrainedModel[Any] | None  # None where the data has no bright images to train it on
+    about: str = ""
+    is_control: bool = False
+
+
+def _cells(run: Run, boxes: data.BoxData, model: TrainedModel[Any] | None, columns: Columns) -> list[Cells]:
     if model is None:
-        return [no_cells(columns, _NO_BRIGHT)]
-    return [cells(old_detect.detection_scores(run, old_detect.detections(run, model, data.test), data.test), columns)]
+        return [no_cells(columns, "it needs coco, with these classes by name, as its bright images")]
+    return scored(run, tasks.DETECTION, model, boxes.test, columns)
 
 
-def _on_darkened(run: Run, data: BoxData, name: str) -> TrainedModel[Any] | None:
-    return old_detect.on_darkened(run, data, name) if data.train and data.bright else None
+def synthesizer_cells(run: Run, synthesizer: str, columns: Columns) -> list[Cells]:
+    """Return the scores on real dark images of the detector, trained with one synthesizer."""
+    boxes = data.box_data(run)[0]
+    return _cells(run, boxes, tasks.dark_trained_detector(run, boxes, synthesizer), columns)
 
 
-def synthesizer_cells(run: Run, name: str) -> Cells:
-    """The column of `bench compare`."""
-    data = box_data(run)[0]
-    return _scored(run, data, _on_darkened(run, data, name), ("AP",))[0]._replace(columns={"AP_det": "AP"})
+def _other_entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
+    """Return DETR where the images are real, and any detector that --rows names."""
+    named = {method.name: method for method in run.named_methods(DETECTOR)}
+    has_ready_row = not boxes.is_embedded and tasks.detector_name(run) != _READY_DETECTOR
+    entrants = {}
+    for name in dict.fromkeys([_READY_DETECTOR, *named] if has_ready_row else named):
+        if published := tasks.off_the_shelf(run, name, boxes.names):
+            entrants[name] = _Entrant(published, "off the shelf, answering with those of its classes that the data has")
+        else:
+            about = "fine-tuned" if named[name].learns else ""
+            entrants[name] = _Entrant(tasks.fine_tuned_detector(run, boxes, name), about)
+    return entrants
 
 
-def _models(run: Run, data: BoxData) -> dict[str, tuple[TrainedModel[Any] | None, str]]:
-    base, models = old_detect.base_name(run), dict[str, tuple[TrainedModel[Any] | None, str]]()
-    if ready := old_detect.off_the_shelf(run, base, data.names):
-        models["off-the-shelf"] = ready, f"{base}, as it was published"
-    elif start := old_detect.bright_start(run, data):
-        models["bright-start"] = start, f"in place of an off-the-shelf model: {base}, trained here on bright images"
-    if data.train is not None:
-        for name, variant in recipes.VARIANTS.items():
-            models[name] = old_detect.fine_tuned(run, data, name), variant.about
+def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
+    detector = tasks.detector_name(run)
+    entrants = {}
+    if published := tasks.off_the_shelf(run, detector, boxes.names):
+        entrants["off-the-shelf"] = _Entrant(published, f"{detector}, as it was published")
+    elif start := tasks.detector_start(run, boxes):
+        about = f"in place of an off-the-shelf model: {detector}, trained here on bright images"
+        entrants["bright-start"] = _Entrant(start, about, is_control=True)
+    if boxes.train is not None:
+        for name, variant in tasks.VARIANTS.items():
+            entrants[name] = _Entrant(tasks.fine_tuned_detector(run, boxes, detector, name), variant.about)
         for name in run.synthesizers(SYNTHESIZERS):
-            models[name] = _on_darkened(run, data, name), ""
-    usual = ["detr"] * (data.name != "scenes-night" and base != "detr")
-    for name in dict.fromkeys([*usual, *filter(registry.is_detector, run.rows)]):
-        if ready := old_detect.off_the_shelf(run, name, data.names):
-            models[name] = ready, "off the shelf, answering with those of its classes that the data has"
-        elif data.train is not None:
-            models[name] = old_detect.fine_tuned(run, data, name=name), "fine-tuned"
-    return models | {guest.name: (old_detect.guest_detector(run, guest, data), "") for guest in run.guests("detector")}
+            entrants[name] = _Entrant(tasks.dark_trained_detector(run, boxes, name))
+    return entrants | _other_entrants(run, boxes)
 
 
-def _nod(run: Run, data: BoxData) -> Table:
-    lit = data.name == "scenes-night" or data.test.kind == "missing" or data.test.value.photos[0].extreme is not None
-    columns, models = _OVERALL + _BY_LIGHT * lit, _models(run, data)
-    rows = []
-    for name, (model, about) in models.items():
-        kind = "control" if name == "bright-start" else model.kind if model else "retrained"
-        rows.append(Row(name, _scored(run, data, model, columns), kind, about))
-    about = data.about
-    if data.train is not None:
+def _marks_extreme_objects(boxes: data.BoxData) -> bool:
+    """Asking the embedded images would mean generating them, and a missing set is taken to be NOD."""
+    return boxes.is_embedded or boxes.test.kind == "missing" or boxes.test.value.photos[0].extreme is not None
+
+
+def _nod_figures(run: Run, boxes: data.BoxData, entrants: dict[str, _Entrant]) -> list[Figure]:
+    def models_of(*rows: str) -> dict[str, TrainedModel[Any]]:
+        return {row: model for row in rows if row in entrants and (model := entrants[row].model)}
+
+    drawn = []
+    if enhancing := models_of("unet-scratch", "unet-pretrained"):
+        drawn.append(Figure(figures.nod.enhanced(run, enhancing, boxes.test), list(enhancing)))
+    before_and_after = models_of("off-the-shelf", "bright-start", "fine-tuned")
+    if before_and_after and _marks_extreme_objects(boxes):
+        drawn.append(Figure(figures.nod.curves(run, before_and_after, boxes.test), list(before_and_after)))
+        drawn.append(Figure(figures.nod.features(run, before_and_after, boxes.test), list(before_and_after)))
+    return drawn
+
+
+def _nod_table(run: Run, boxes: data.BoxData) -> Table:
+    about = boxes.about
+    columns: tuple[str, ...] = _OVERALL
+    if boxes.train is not None:
         about += (
-            f" Every trained row is {old_detect.base_name(run)}. A row named for a synthesizer is fine-tuned on bright "
+            f" Every trained row is {tasks.detector_name(run)}. A row named for a synthesizer is fine-tuned on bright "
             "images that it darkened, and sees no dark label."
         )
-    if lit:
+    if _marks_extreme_objects(boxes):
+        columns += _BY_LIGHT
         about += " A condition's score ignores the other's objects; a gap is non-extreme less extreme."
-    sources = [own for own in (data.train, data.test) if own]
-    return Table("nod", data.name, about, columns, sources, rows, [data.coverage], _figures(run, data, models, lit))
+    entrants = _entrants(run, boxes)
+    rows = []
+    for name, entrant in entrants.items():
+        kind = entrant.model.kind if entrant.model else "retrained"
+        parts = _cells(run, boxes, entrant.model, columns)
+        rows.append(Row(name, parts, "control" if entrant.is_control else kind, entrant.about))
+    sources = [split for split in (boxes.train, boxes.test) if split]
+    return Table(boxes.name, about, columns, rows, sources, [boxes.coverage], _nod_figures(run, boxes, entrants))
 
 
-def _figures(
-    run: Run, data: BoxData, models: dict[str, tuple[TrainedModel[Any] | None, str]], lit: bool
-) -> list[Figure]:
-    known = {name: model for name, (model, _) in models.items() if model is not None}
-    pair: dict[str, TrainedModel[Any]] = {
-        name: known[name] for name in ("off-the-shelf", "bright-start", "fine-tuned") if name in known
-    }
-    enhancing: dict[str, TrainedModel[Any]] = {
-        name: known[name] for name in ("unet-scratch", "unet-pretrained") if name in known
-    }
-    figures = [Figure(nod.enhanced(run, enhancing, data.test), list(enhancing))] if enhancing else []
-    if lit and pair:
-        results = {name: old_detect.detections(run, model, data.test) for name, model in pair.items()}
-        figures += [
-            Figure(own, list(pair)) for own in (nod.curves(results, data.test), nod.features(run, pair, data.test))
-        ]
-    return figures
+def _nod(run: Run) -> list[Table]:
+    return [_nod_table(run, boxes) for boxes in data.box_data(run)]
 
 
-def nod_tables(run: Run) -> list[Table]:
-    return [_nod(run, data) for data in box_data(run)]
+def _export_nod(run: Run, folder: Path) -> data.Coverage:
+    boxes = data.box_data(run)[0]
+    tasks.export_test_set(run, tasks.DETECTION, boxes.test, folder)
+    return boxes.coverage()
 
 
-def shelf(run: Run) -> list[Table]:
-    if (test := coco_photos(run, "val")) is None:
-        raise InputError(f"shelf needs instances_val2017.json and its images. {missing('coco')}")
-    name, dark = run.settings.detector or "detr", pooled_dark(run)
-    model = old_detect.off_the_shelf(run, name, () if test.kind == "missing" else test.value.names)
+def _shelf(run: Run) -> list[Table]:
+    test = data.coco_photos(run, "val")
+    if test is None:
+        raise InputError(f"shelf needs instances_val2017.json and its images. {data.missing('coco')}")
+    name = run.settings.detector or _READY_DETECTOR
+    model = tasks.off_the_shelf(run, name, () if test.kind == "missing" else test.value.names)
     if model is None:
         raise InputError(f"{name} has no published weights. Use --set detector=detr, or hf:OWNER/NAME.")
-    rows = []
-    for row in ("clean", *run.synthesizers(SYNTHESIZERS)):
+    dark = data.pooled_dark(run)
+    columns = (*_OVERALL, "AR100")
+    rows = [Row("clean", scored(run, tasks.DETECTION, model, test, columns), "data")]
+    for synthesizer in run.synthesizers(SYNTHESIZERS):
         # As for every frozen test set, the darkening does not follow the run's seed.
-        applied = (
-            None
-            if row == "clean"
-            else darkening.darkening(replace(run, seed=0), row, dark, footage_at(test, None), None)
+        darkening = synthesis.darkening.darkening(
+            replace(run, seed=0), synthesizer, dark, data.footage_at(test, None), None
         )
-        scores = old_detect.detection_scores(run, old_detect.detections(run, model, test, applied), test)
-        rows.append(Row(row, [cells(scores, (*_OVERALL, "AR100"))], "data"))
+        rows.append(Row(synthesizer, scored(run, tasks.DETECTION, model, test, columns, darkening=darkening), "data"))
     about = (
         f"{name}, off the shelf, on COCO's validation images as they are and darkened by each synthesizer, with "
         f"profiles from {dark.name}. The rows are test sets: a high score means mild, not realistic."
     )
-    return [
-        Table(
-            "shelf",
-            "coco",
-            about,
-            (*_OVERALL, "AR100"),
-            [test, dark.footage],
-            rows,
-            [lambda: test.value.coverage("coco")],
-        )
-    ]
+    return [Table("coco", about, columns, rows, [test, dark.footage], [lambda: test.value.coverage("coco")])]
+
+
+EXPERIMENTS = (
+    Experiment(
+        name="nod",
+        topic=_TOPIC,
+        title="NOD: detection under extreme low light",
+        question="Which training helps a detector at night, and on the objects that are hardest to see?",
+        tables=_nod,
+        figures=(
+            FigureKind(
+                "precision-recall",
+                "Precision against recall by condition, and the share of errors due to extreme objects",
+            ),
+            FigureKind("features", "t-SNE of the objects' features, by class and by lighting"),
+            FigureKind(
+                "enhanced",
+                "The input beside what the U-Net hands the detector",
+                shows_footage=True,
+                shows_only_test_data=True,
+            ),
+        ),
+        export=_export_nod,
+    ),
+    Experiment(
+        name="shelf",
+        topic=_TOPIC,
+        title="An off-the-shelf detector on bright images, darkened by each synthesizer",
+        question="How much does each synthesizer's darkness cost a detector that never saw it?",
+        tables=_shelf,
+    ),
+)

@@ -1,71 +1,84 @@
-"""The tables about enhancement."""
+"""The experiments about enhancement."""
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from bench.data.dark_sets import PairData, pair_data, side_of
-from bench.experiments.table import RELEASED, SYNTHESIZERS, Cells, Row, Table, cells
-from bench.scoring.enhancement import Matching
-from bench.stages.run import Run
-from bench.synthesis import darkening
-from bench.tasks import old_enhance
-from bench.training.models import TrainedModel, imported
-from darkbench_adapters import registry
+from bench import data, tasks
+from bench.experiments.experiment import Experiment
+from bench.experiments.table import RELEASED, SYNTHESIZERS, Cells, Row, Table, scored
+from bench.scoring.metrics import frame_metrics
+from darkbench_adapters.method import ENHANCER
 
+if TYPE_CHECKING:
+    from bench.scoring.enhancement import Matching
+    from bench.stages.run import Run
+    from bench.training.models import TrainedModel
+
+_TOPIC = "Enhancement"
 _CONTROLS = {"clean": "trained without darkening", "real-pairs": "trained on the real dark and bright pairs"}
-FIDELITY = ("PSNR", "SSIM", "LPIPS")
 
 
-def row_enhancer(run: Run, data: PairData, row: str) -> TrainedModel[Any]:
-    applied = None if row in _CONTROLS else darkening.pair_darkening(run, data, row)
-    return old_enhance.trained_enhancer(run, data.train, applied, real=row == "real-pairs")
+def fidelity_cells(run: Run, pairs: data.PairData, source: str) -> list[Cells]:
+    """Return the scores on real pairs of SDSD-Net, trained with a synthesizer or as a control."""
+    return scored(run, tasks.ENHANCEMENT, tasks.enhancer_trained_with(run, pairs, source), pairs.test, frame_metrics())
 
 
-def fidelity_cells(run: Run, data: PairData, model: TrainedModel[Any], matching: Matching | None = None) -> list[Cells]:
-    outputs, truth = old_enhance.enhanced(run, model, side_of(data.test, "dark")), side_of(data.test, "bright")
-    parts = FIDELITY[:2], FIDELITY[2:]  # LPIPS apart, since its weights may be missing
-    return [cells(old_enhance.enhancement_scores(run, outputs, truth, names, matching), names) for names in parts]
+def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None) -> Table:
+    columns = frame_metrics()
 
+    def cells_of(model: TrainedModel[Any]) -> list[Cells]:
+        return scored(run, tasks.ENHANCEMENT, model, pairs.test, columns, variant=matching)
 
-def _about_pairs(data: PairData) -> str:
-    if data.simulated:
-        return "Stand-in for SDSD and DID: pairs from a simulated camera."
-    if data.name == "lol":
-        return "Stand-in for SDSD: LOL's real pairs, each a clip of one repeated frame."
-    return f"Real pairs of {data.name}."
-
-
-def _enhancement_table(run: Run, name: str, data: PairData, matching: Matching | None) -> Table:
-    def scored(row: str) -> list[Cells]:
-        return fidelity_cells(run, data, row_enhancer(run, data, row), matching)
-
-    rows = [Row(row, scored(row)) for row in run.synthesizers((*SYNTHESIZERS, *RELEASED))]
-    rows += [Row(row, scored(row), "control", about) for row, about in _CONTROLS.items()]
-    for guest in run.guests("enhancer"):
-        model = old_enhance.trained_enhancer(run, data.train, None, real=True, guest=guest)
-        about = "another enhancer" + ", trained on the real pairs" * guest.trains
-        # The ranked rows differ in their synthesizer alone, so this one stands beside real-pairs.
-        rows.append(
-            Row(
-                guest.name,
-                fidelity_cells(run, data, model, matching),
-                "control" if guest.trains else model.kind,
-                about,
-            )
-        )
-    if data.name in run.weights:
-        model = imported(run, data.name, registry.enhancer(old_enhance.ENHANCER, "paper").model)
-        rows.append(
-            Row("authors", fidelity_cells(run, data, model, matching), "rescored", "a given SDSD-Net checkpoint")
-        )
-    about = f"{_about_pairs(data)} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
+    rows = []
+    for name in run.synthesizers((*SYNTHESIZERS, *RELEASED)):
+        rows.append(Row(name, cells_of(tasks.enhancer_trained_with(run, pairs, name))))
+    for name, about in _CONTROLS.items():
+        rows.append(Row(name, cells_of(tasks.enhancer_trained_with(run, pairs, name)), "control", about))
+    # The ranked rows differ in their synthesizer alone, so another enhancer stands beside real-pairs.
+    for method in run.named_methods(ENHANCER):
+        model = tasks.enhancer_trained_with(run, pairs, "real-pairs", method.name)
+        if method.learns:
+            rows.append(Row(method.name, cells_of(model), "control", "another enhancer, trained on the real pairs"))
+        else:
+            rows.append(Row(method.name, cells_of(model), model.kind, "another enhancer"))
+    if pairs.name in run.weights:
+        authors = tasks.authors_enhancer(run, pairs.name)
+        rows.append(Row("authors", cells_of(authors), "rescored", "a given SDSD-Net checkpoint"))
+    about = f"{pairs.about} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
     if matching:
         about += " Each output is first given its reference's histogram, which flatters it."
-    return Table(name, data.name, about, FIDELITY, [data.train, data.test], rows, [data.coverage])
+    return Table(pairs.name, about, columns, rows, [pairs.train, pairs.test], [pairs.coverage])
 
 
-def table5(run: Run) -> list[Table]:
-    return [_enhancement_table(run, "table5", data, None) for data in pair_data(run)]
+def _table5(run: Run) -> list[Table]:
+    return [_enhancement_table(run, pairs, None) for pairs in data.pair_data(run)]
 
 
-def table_s3(run: Run) -> list[Table]:
-    return [_enhancement_table(run, "tableS3", data, "histogram") for data in pair_data(run)]
+def _table_s3(run: Run) -> list[Table]:
+    return [_enhancement_table(run, pairs, "histogram") for pairs in data.pair_data(run)]
+
+
+def _export(run: Run, folder: Path) -> data.Coverage:
+    pairs = data.pair_data(run)[0]
+    tasks.export_test_set(run, tasks.ENHANCEMENT, pairs.test, folder)
+    return pairs.coverage()
+
+
+EXPERIMENTS = (
+    Experiment(
+        name="table5",
+        topic=_TOPIC,
+        title="Synthesizers, judged by SDSD-Net on real dark pairs",
+        question="Which synthesizer best teaches an enhancer to restore real dark frames?",
+        tables=_table5,
+        export=_export,
+    ),
+    Experiment(
+        name="tableS3",
+        topic=_TOPIC,
+        title="Table 5 after histogram matching",
+        question="Which synthesizer best teaches an enhancer, once errors of brightness and colour are forgiven?",
+        tables=_table_s3,
+        export=_export,
+    ),
+)

@@ -1,23 +1,23 @@
-"""The tables about video instance segmentation."""
+"""The experiments about video instance segmentation."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from bench import data, scoring, tasks
+from bench.experiments.experiment import Experiment
+from bench.experiments.table import RELEASED, Cells, Row, Table, cells, no_cells, scored
+from bench.runtime import methods
+from darkbench_adapters.method import SEGMENTER
+from darkbench_adapters.registry import HEAD_SUFFIX
 
-from bench.data.dark_sets import DarkFootage, DarkTest, pooled_dark, real_dark_test
-from bench.data.types import Videos
-from bench.data.video_sets import scorable_vis_data, vis_data
-from bench.experiments.table import RELEASED, Cells, Row, Table, cells, no_cells
-from bench.scoring.estimates import Estimate, Scores, mean_of
-from bench.scoring.score_stages import scores_stage
-from bench.stages.cache import Stage
-from bench.stages.run import Run
-from bench.synthesis import darkening
-from bench.tasks import old_enhance, old_vis
-from bench.training.models import TrainedModel
-from darkbench_adapters import registry
-from darkbench_adapters.plugins.external import ResultsFile
+if TYPE_CHECKING:
+    from bench.stages.cache import Stage
+    from bench.stages.run import Run
+    from bench.training.models import TrainedModel
+
+TOPIC = "Video instance segmentation"
 
 _SHORT = ("AP", "AP50", "AP75", "AR1", "AR10")
 _FULL = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10")
@@ -26,29 +26,42 @@ _UNLABELLED = "the test videos have no labels: upload the submission zip, or sco
 
 
 def genvis(run: Run) -> str:
+    """Return the name of the model that judges synthesizers."""
     return f"genvis-{run.backbones.cnn}"
 
 
-def named_models(run: Run, dark: DarkFootage, *groups: Sequence[str], given: bool = True) -> list[TrainedModel[Any]]:
-    """Each group without and then with the ELVIS head, and any other model that --rows names.
+def with_and_without_head(*groups: Sequence[str]) -> list[str]:
+    """Return the names of each group without the ELVIS head, and then with it."""
+    return [name + head for group in groups for head in ("", HEAD_SUFFIX) for name in group]
 
-    A file of results is `given` for one test set, so it cannot serve a table of several.
+
+def segmenters(
+    run: Run, dark: data.DarkFootage, usual: Sequence[str], *, one_test_set: bool = True
+) -> dict[str, TrainedModel[Any] | None]:
+    """Return a table's usual models and any other that --rows names. One whose classes do not fit the data is None.
+
+    A file of results answers for one test set, so it cannot serve a table of several.
     """
-    names = [name + head for group in groups for head in ("", "+elvis") for name in group]
-    names += [name for name in registry.vis_models(run.scale.name) if name in run.rows and name not in names]
-    names += [guest.name for guest in run.guests("segmenter") if given or not isinstance(guest.origin, ResultsFile)]
-    return [
-        old_vis.authors_vis(run, name) if name in run.weights else old_vis.dark_trained(run, name, dark)
-        for name in names
-    ]
+    named = [method for method in run.named_methods(SEGMENTER) if one_test_set or not method.is_results_file]
+    models: dict[str, TrainedModel[Any] | None] = {}
+    for name in dict.fromkeys([*usual, *(method.name for method in named)]):
+        if name in run.weights:
+            models[name] = tasks.authors_segmenter(run, name)
+        elif methods.model(name, run.scale).knows_coco:
+            models[name] = tasks.coco_segmenter(run, name)
+        else:
+            models[name] = tasks.dark_trained_segmenter(run, name, dark)
+    return models
 
 
-def _model_row(model: TrainedModel[Any], parts: Sequence[Cells]) -> Row:
-    return Row(model.name, parts, model.kind)
+def unfit_row(run: Run, name: str, columns: Sequence[str]) -> Row:
+    """Return the empty row of a model that knows only COCO's classes."""
+    return Row(name, [no_cells(columns, f"COCO's classes are not those of {data.vis_data(run).name}")], "ready")
 
 
-def _clean_trained(run: Run) -> TrainedModel[Any]:
-    return old_vis.trained_vis(run, genvis(run), None)
+def clean_trained(run: Run) -> TrainedModel[Any]:
+    """Return the control that is fine-tuned without darkening."""
+    return tasks.clean_trained_segmenter(run, genvis(run))
 
 
 def _clean_row(run: Run, parts: Sequence[Cells]) -> Row:
@@ -56,112 +69,208 @@ def _clean_row(run: Run, parts: Sequence[Cells]) -> Row:
 
 
 def _on_frozen_dark(run: Run, model: TrainedModel[Any], columns: Sequence[str]) -> list[Cells]:
-    data = vis_data(run)
-    test = darkening.frozen_dark(
-        run, data.test, model.test_side or run.settings.test_side, resizing=old_vis.resizing_for(model)
+    """Return a model's cells on the darkened test videos, and on the same videos as they are."""
+    videos = data.vis_data(run)
+    dark_test = tasks.frozen_test_set(run, model)
+    if not videos.labelled:
+        submission = tasks.predictions(run, tasks.VIS, model, dark_test)
+        return [no_cells(columns, _UNLABELLED)._replace(submission=submission)]
+    on_dark = scored(run, tasks.VIS, model, dark_test, columns)
+    if model.is_results_file:
+        return [*on_dark, no_cells(_ON_CLEAN, "a file of results is for the dark videos alone")]
+    return [*on_dark, *scored(run, tasks.VIS, model, videos.test, _ON_CLEAN)]
+
+
+def _frozen_dark_row(run: Run, name: str, model: TrainedModel[Any] | None, columns: Sequence[str]) -> Row:
+    return Row(name, _on_frozen_dark(run, model, columns), model.kind) if model else unfit_row(run, name, columns)
+
+
+def _frozen_dark_table(run: Run, about: str, columns: Sequence[str], rows: Sequence[Row]) -> Table:
+    videos = data.vis_data(run)
+    sources = [videos.train, tasks.frozen_test_set(run)]
+    return Table(videos.name, about, [*columns, *_ON_CLEAN], rows, sources, [videos.coverage])
+
+
+def _table1(run: Run) -> list[Table]:
+    videos = data.vis_data(run)
+    dark = data.pooled_dark(run)
+    cnn, swin, vit = run.backbones
+    usual = with_and_without_head(
+        [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}"], [f"minvis-{swin}", f"genvis-{swin}", f"dvis-{vit}"]
     )
-    if not data.labelled:
-        return [no_cells(columns, _UNLABELLED)._replace(submission=old_vis.predictions(run, model, test))]
-    on_dark = cells(old_vis.vis_scores(run, model, test), columns)
-    if isinstance(model.model, ResultsFile):
-        return [on_dark, no_cells(list(_ON_CLEAN), "a file of results is for the dark videos alone")]
-    return [on_dark, Cells(_ON_CLEAN, old_vis.vis_scores(run, model, data.test))]
-
-
-def _frozen_dark_sources(run: Run) -> list[Stage[Any]]:
-    data = vis_data(run)
-    return [data.train, darkening.frozen_dark(run, data.test, run.settings.test_side)]
-
-
-def table1(run: Run) -> list[Table]:
-    data, dark, (cnn, swin, vit) = vis_data(run), pooled_dark(run), run.backbones
-    groups = [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}"], [f"minvis-{swin}", f"genvis-{swin}", f"dvis-{vit}"]
-    rows = [_model_row(model, _on_frozen_dark(run, model, _FULL)) for model in named_models(run, dark, *groups)]
-    rows.append(_clean_row(run, _on_frozen_dark(run, _clean_trained(run), _FULL)))
-    if run.scale.name != "paper":  # there the start is the authors' checkpoint
-        start = _on_frozen_dark(run, old_vis.trained_vis(run, genvis(run), None, start_only=True), _FULL)
-        rows.append(Row("start", start, "control", f"{genvis(run)} before fine-tuning: the clean-trained start"))
-    about = "Stand-in for YouTube-VIS. " * (data.name in ("davis", "scenes")) + (
-        f"Trained on {data.name} darkened by ours, with profiles from {dark.name}. Tested on unseen {data.name} videos "
-        "darkened the same way, once; the _clean columns are those videos as they are."
-    )
-    return [Table("table1", data.name, about, [*_FULL, *_ON_CLEAN], _frozen_dark_sources(run), rows, [data.coverage])]
-
-
-def real_dark_sources(run: Run, test: DarkTest) -> list[Stage[Any]]:
-    return [vis_data(run).train, test.dark, test.profiles_from.footage]
-
-
-def table2(run: Run) -> list[Table]:
-    test, (cnn, _, vit) = real_dark_test(run), run.backbones
-
-    def scored(model: TrainedModel[Any]) -> list[Cells]:
-        return [cells(old_vis.vis_scores(run, model, test.dark), _SHORT)]
-
-    models = named_models(run, test.profiles_from, [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}", f"dvis-{vit}"])
-    rows = [*(_model_row(model, scored(model)) for model in models), _clean_row(run, scored(_clean_trained(run)))]
-    about = f"{test.about} Each video keeps {old_vis.TRACKS_KEPT} tracks."
-    return [Table("table2", test.name, about, _SHORT, real_dark_sources(run, test), rows, [test.coverage])]
-
-
-def synthesizer_scores(run: Run, name: str, test: DarkTest) -> Stage[Scores]:
-    return old_vis.vis_scores(run, old_vis.dark_trained(run, genvis(run), test.profiles_from, name), test.dark)
-
-
-def table3(run: Run) -> list[Table]:
-    test = real_dark_test(run)
-    names = run.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED))
-    rows = [Row(name, [cells(synthesizer_scores(run, name, test), _SHORT)]) for name in names]
-    rows.append(_clean_row(run, [cells(old_vis.vis_scores(run, _clean_trained(run), test.dark), _SHORT)]))
-    about = f"{test.about} Every row is {genvis(run)}."
-    return [Table("table3", test.name, about, _SHORT, real_dark_sources(run, test), rows, [test.coverage])]
-
-
-def table_s1(run: Run) -> list[Table]:
-    data, test, columns = vis_data(run), real_dark_test(run), ("Min", "Max", "Mean")
-
-    def counted(videos: Stage[Videos]) -> Cells:
-        def measure() -> Scores:
-            counts = [len(video.tracks) for video in videos.value.videos]
-            exact = {"Min": Estimate(min(counts), np.empty(0)), "Max": Estimate(max(counts), np.empty(0))}
-            return exact | {"Mean": mean_of(counts, bounds=(0, np.inf))}
-
-        return cells(scores_stage(run, f"instances in {videos.label}", {"instances": 1}, [videos], measure), columns)
-
-    own = counted(data.test) if data.labelled else no_cells(columns, "its test videos have no labels")
-    rows = [Row(data.name, [own], "data"), Row(test.name, [counted(test.dark)], "data")]
-    about = f"Annotated instances in each test video. {test.about}"
-    return [Table("tableS1", data.name, about, columns, [data.test, test.dark], rows, [data.coverage, test.coverage])]
-
-
-def table_s2(run: Run) -> list[Table]:
-    test, name, columns = real_dark_test(run), genvis(run), (*_SHORT, "AR100")
-
-    def scored(model: TrainedModel[Any], videos: Stage[Videos]) -> list[Cells]:
-        return [cells(old_vis.vis_scores(run, model, videos, keep=100), columns)]
-
-    rows = [_model_row(model, scored(model, test.dark)) for model in named_models(run, test.profiles_from, [name])]
-    released = f"{name}-clean" in run.weights
-    bright = old_vis.authors_vis(run, name, f"{name}-clean") if released else _clean_trained(run)
-    about = f"{name} without dark training, on the bright frames"
-    rows.append(Row("normal-light", scored(bright, test.bright), "rescored" if released else "control", about))
-    about = f"{test.about} Each video keeps up to 100 tracks."
-    return [Table("tableS2", test.name, about, columns, real_dark_sources(run, test), rows, [test.coverage])]
-
-
-def ready(run: Run) -> list[Table]:
-    data, dark, base, rows = scorable_vis_data(run), pooled_dark(run), genvis(run), []
-    for name, entry in registry.READY_MODELS.items():
-        model, unfit = old_vis.ready_vis(run, name), no_cells(_SHORT, f"COCO's classes are not those of {data.name}")
-        rows.append(Row(name, _on_frozen_dark(run, model, _SHORT) if model else [unfit], "ready", entry.summary))
-    two_steps = old_vis.enhance_first(run, f"{old_enhance.ENHANCER}-then-{base}", dark, _clean_trained(run))
-    for model, about in (
-        (two_steps, "enhance, then segment with the clean-trained model"),
-        (old_vis.dark_trained(run, base, dark), "trained on darkened video, as in Table 1"),
-    ):
-        rows.append(Row(model.name, _on_frozen_dark(run, model, _SHORT), about=about))
+    rows = [_frozen_dark_row(run, name, model, _FULL) for name, model in segmenters(run, dark, usual).items()]
+    rows.append(_clean_row(run, _on_frozen_dark(run, clean_trained(run), _FULL)))
+    if start := tasks.segmenter_start(run, genvis(run)):
+        about_start = f"{genvis(run)} before fine-tuning: the clean-trained start"
+        rows.append(Row("start", _on_frozen_dark(run, start, _FULL), "control", about_start))
     about = (
-        f"Table 1's test videos: {data.name} darkened by ours, with profiles from {dark.name}. "
+        f"Trained on {videos.name} darkened by ours, with profiles from {dark.name}. Tested on unseen {videos.name} "
+        "videos darkened the same way, once; the _clean columns are those videos as they are."
+    )
+    if videos.is_stand_in:
+        about = f"Stand-in for YouTube-VIS. {about}"
+    return [_frozen_dark_table(run, about, _FULL, rows)]
+
+
+def real_dark_sources(run: Run, test: data.DarkTest) -> list[Stage[Any]]:
+    """Return the data that all rows on real dark video share."""
+    return [data.vis_data(run).train, test.dark, test.profiles_from.footage]
+
+
+def _real_dark_rows(run: Run, usual: Sequence[str], columns: Sequence[str], keep: int | None = None) -> list[Row]:
+    test = data.real_dark_test(run)
+    return [
+        Row(name, scored(run, tasks.VIS, model, test.dark, columns, keep=keep), model.kind)
+        if model
+        else unfit_row(run, name, columns)
+        for name, model in segmenters(run, test.profiles_from, usual).items()
+    ]
+
+
+def _real_dark_table(run: Run, about: str, columns: Sequence[str], rows: Sequence[Row]) -> Table:
+    test = data.real_dark_test(run)
+    return Table(test.name, f"{test.about} {about}", columns, rows, real_dark_sources(run, test), [test.coverage])
+
+
+def _table2(run: Run) -> list[Table]:
+    cnn, _, vit = run.backbones
+    usual = with_and_without_head([f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}", f"dvis-{vit}"])
+    rows = _real_dark_rows(run, usual, _SHORT)
+    rows.append(_clean_row(run, scored(run, tasks.VIS, clean_trained(run), data.real_dark_test(run).dark, _SHORT)))
+    return [_real_dark_table(run, f"Each video keeps {tasks.TRACKS_KEPT} tracks.", _SHORT, rows)]
+
+
+def synthesizer_cells(run: Run, synthesizer: str, columns: Sequence[str]) -> list[Cells]:
+    """Return the scores on real dark video of GenVIS, trained with one synthesizer."""
+    test = data.real_dark_test(run)
+    model = tasks.dark_trained_segmenter(run, genvis(run), test.profiles_from, synthesizer)
+    return scored(run, tasks.VIS, model, test.dark, columns)
+
+
+def _table3(run: Run) -> list[Table]:
+    synthesizers = run.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED))
+    rows = [Row(name, synthesizer_cells(run, name, _SHORT)) for name in synthesizers]
+    rows.append(_clean_row(run, scored(run, tasks.VIS, clean_trained(run), data.real_dark_test(run).dark, _SHORT)))
+    return [_real_dark_table(run, f"Every row is {genvis(run)}.", _SHORT, rows)]
+
+
+def _instance_counts(run: Run, videos: Stage[data.Videos]) -> Stage[scoring.Scores]:
+    def measure() -> scoring.Scores:
+        counts = [len(video.tracks) for video in videos.value.videos]
+        return {
+            "Min": scoring.exact(min(counts)),
+            "Max": scoring.exact(max(counts)),
+            "Mean": scoring.mean_of(counts, bounds=(0, math.inf)),
+        }
+
+    return scoring.scores_stage(run, f"instances in {videos.label}", {"instances": 1}, [videos], measure)
+
+
+def _table_s1(run: Run) -> list[Table]:
+    videos = data.vis_data(run)
+    real = data.real_dark_test(run)
+    columns = ("Min", "Max", "Mean")
+    if videos.labelled:
+        synthetic_counts = cells(_instance_counts(run, videos.test), columns)
+    else:
+        synthetic_counts = no_cells(columns, "its test videos have no labels")
+    rows = [
+        Row(videos.name, [synthetic_counts], "data"),
+        Row(real.name, [cells(_instance_counts(run, real.dark), columns)], "data"),
+    ]
+    about = f"Annotated instances in each test video. {real.about}"
+    return [Table(videos.name, about, columns, rows, [videos.test, real.dark], [videos.coverage, real.coverage])]
+
+
+def _table_s2(run: Run) -> list[Table]:
+    name = genvis(run)
+    columns = (*_SHORT, "AR100")
+    rows = _real_dark_rows(run, with_and_without_head([name]), columns, keep=100)
+    is_released = f"{name}-clean" in run.weights
+    model = tasks.authors_segmenter(run, name, f"{name}-clean") if is_released else clean_trained(run)
+    on_bright = scored(run, tasks.VIS, model, data.real_dark_test(run).bright, columns, keep=100)
+    about = f"{name} without dark training, on the bright frames"
+    rows.append(Row("normal-light", on_bright, "rescored" if is_released else "control", about))
+    return [_real_dark_table(run, "Each video keeps up to 100 tracks.", columns, rows)]
+
+
+def _ready(run: Run) -> list[Table]:
+    videos = data.scorable_vis_data(run)
+    dark = data.pooled_dark(run)
+    rows = []
+    for method in methods.model_methods():
+        if method.role == SEGMENTER and method.knows_coco:
+            row = _frozen_dark_row(run, method.name, tasks.coco_segmenter(run, method.name), _SHORT)
+            rows.append(row._replace(about=method.summary))
+    baselines = {
+        "enhance, then segment with the clean-trained model": tasks.enhance_first(run, dark, clean_trained(run)),
+        "trained on darkened video, as in Table 1": tasks.dark_trained_segmenter(run, genvis(run), dark),
+    }
+    rows += [Row(model.name, _on_frozen_dark(run, model, _SHORT), about=about) for about, model in baselines.items()]
+    about = (
+        f"Table 1's test videos: {videos.name} darkened by ours, with profiles from {dark.name}. "
         "The _clean columns are those videos as they are, at the same size."
     )
-    return [Table("ready", data.name, about, [*_SHORT, *_ON_CLEAN], _frozen_dark_sources(run), rows, [data.coverage])]
+    return [_frozen_dark_table(run, about, _SHORT, rows)]
+
+
+def _export(run: Run, test: Stage[data.Videos], folder: Path) -> data.Coverage:
+    tasks.export_test_set(run, tasks.VIS, test, folder)
+    return test.value.coverage(test.label)
+
+
+def _export_frozen_dark(run: Run, folder: Path) -> data.Coverage:
+    return _export(run, tasks.frozen_test_set(run), folder)
+
+
+def _export_real_dark(run: Run, folder: Path) -> data.Coverage:
+    return _export(run, data.real_dark_test(run).dark, folder)
+
+
+EXPERIMENTS = (
+    Experiment(
+        name="table1",
+        topic=TOPIC,
+        title="VIS methods with and without the ELVIS head, on synthetic dark video",
+        question="Does the ELVIS head help a segmenter on video that was darkened as its training video was?",
+        tables=_table1,
+        export=_export_frozen_dark,
+    ),
+    Experiment(
+        name="table2",
+        topic=TOPIC,
+        title="The same methods on real dark video",
+        question="Does the ELVIS head help a segmenter on real dark video?",
+        tables=_table2,
+        export=_export_real_dark,
+    ),
+    Experiment(
+        name="table3",
+        topic=TOPIC,
+        title="Synthesizers, judged by GenVIS on real dark video",
+        question="Which synthesizer best prepares a segmenter for real dark video?",
+        tables=_table3,
+    ),
+    Experiment(
+        name="tableS1",
+        topic=TOPIC,
+        title="Instances in each test video",
+        question="How crowded are the test videos?",
+        tables=_table_s1,
+    ),
+    Experiment(
+        name="tableS2",
+        topic=TOPIC,
+        title="GenVIS on real dark video, keeping 100 tracks",
+        question="How do the scores on real dark video change when a video may keep 100 tracks?",
+        tables=_table_s2,
+        export=_export_real_dark,
+    ),
+    Experiment(
+        name="ready",
+        topic=TOPIC,
+        title="A segmenter that needs no training, and enhancing first",
+        question="Can a ready-made segmenter, or enhancing first, take the place of training on dark video?",
+        tables=_ready,
+    ),
+)

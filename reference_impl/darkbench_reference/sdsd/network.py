@@ -133,7 +133,7 @@ class SdsdNet(nn.Module):
             self.add_module(f"HRconv{suffix}", conv(head_width, head_width))
             self.add_module(f"conv_last{suffix}", conv(head_width, 3))
 
-    def start_gently(self) -> None:
+    def init_for_short_schedule(self) -> None:
         """Initialise for a short schedule: no noise, a uniform illumination, and a signal that survives the depth.
 
         This is ours. With the authors' initialisation the illumination lies below most pixels, where it gets no

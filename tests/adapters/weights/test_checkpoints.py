@@ -10,8 +10,11 @@ from torchvision.models import resnet18
 
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
+from darkbench_adapters.method import RecipeOptions
+from darkbench_adapters.sizes import ModelSize
 from darkbench_adapters.vis.importers import from_authors
 from darkbench_adapters.weights import checkpoints
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture
 
 
@@ -218,7 +221,7 @@ def test_whole_models_load_strictly(name, tmp_path):
     method, backbone, elvis = registry.split_vis_name(name)
     tensors = numbered(authors_keys(method, backbone, elvis=elvis))
     torch.save({"model": tensors, "iteration": 9}, tmp_path / "model.pth")
-    model = registry.vis_model(name, "paper").model
+    model = recipe_at(name, "paper").model
     module = model.build(40)
     model.import_weights(module, tmp_path / "model.pth", whole=True)
     used = {
@@ -243,14 +246,14 @@ def test_a_coco_pickle_starts_dvis_with_new_class_layers(tmp_path, protocol):
     arrays = {key: value.numpy().copy() for key, value in numbered(authors_keys("minvis", "r50", classes=80)).items()}
     arrays["backbone.stem.conv1.weight"] = np.asfortranarray(np.random.default_rng(0).random((64, 3, 7, 7), np.float32))
     (tmp_path / "start.pkl").write_bytes(pickle.dumps({"model": arrays, "__author__": "someone"}, protocol))
-    model = registry.vis_model("dvis-r50+elvis", "paper").steps[0].model
+    model = recipe_at("dvis-r50+elvis", "paper").steps[0].model
     module = model.build(40)
     model.import_weights(module, tmp_path / "start.pkl", whole=False)
     assert (module.backbone.conv1.weight.detach().numpy() == arrays["backbone.stem.conv1.weight"]).all()
 
 
 def test_what_does_not_fit_is_named(tmp_path):
-    model = registry.vis_model("genvis-r50", "paper").model
+    model = recipe_at("genvis-r50", "paper").model
     module, file = model.build(40), tmp_path / "vita.pth"
     vita = numbered(authors_keys("vita", "r50"))
     torch.save({"model": vita}, file)
@@ -293,7 +296,7 @@ def test_the_authors_vdpnet_has_its_blur_labels_translated(tmp_path):
         torch.tensor([0.4, 0.5, 0.5, 0.5, 0.5, 0.1]).logit(),
     )
     torch.save({"model_state_dict": tensors, "epoch": 100, "avg_kld": np.float64(0.3)}, tmp_path / "vdpnet.pth")
-    model = registry.authors_estimator("vdpnet")
+    model = registry.METHODS["vdpnet"].published(RecipeOptions(ModelSize.PUBLISHED)).model
     module = model.build(0).eval()
     model.import_weights(module, tmp_path / "vdpnet.pth", whole=True)
     profile = model.estimate(module, picture(0)[None])
@@ -350,7 +353,7 @@ def test_sdsd_loads_from_the_authors_flat_dictionary(tmp_path):
             | layer(f"conv_last{suffix}", 3, 64, 3, 3)
         )
     torch.save(numbered(under("module.", keys)), tmp_path / "indoor_G.pth")
-    model = registry.enhancer("sdsd", "paper").model
+    model = recipe_at("sdsd", "paper").model
     module = model.build(0)
     model.import_weights(module, tmp_path / "indoor_G.pth", whole=True)
     assert (module.conv_first_1.weight == 1 / 4096).all()

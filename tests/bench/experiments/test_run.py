@@ -16,6 +16,7 @@ from bench.records.record import read_records
 from darkbench_adapters import registry
 from tests.adapters.weights.test_checkpoints import authors_keys
 from tests.support import torchrun, trees, without_pytorch
+from tests.support.recipes import recipe_at
 
 SMOKE = ("--scale", "smoke")
 TABLES = ["table1", "table2", "table3", "table4", "table5", "tableS1", "tableS2", "tableS3"]
@@ -284,7 +285,7 @@ def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
 
 
 def test_a_checkpoint_is_rescored_without_training(cli):
-    state = registry.vis_model("minvis-r10", "smoke").model.build(4).state_dict()
+    state = recipe_at("minvis-r10", "smoke").model.build(4).state_dict()
     torch.save({"model": state}, "theirs.pth")
     done = cli("run", "table2", "--rows", "minvis-r10", *SMOKE, "--weights", "minvis-r10=theirs.pth", "--json")
     assert done.json[0]["rows"][0]["kind"] == "rescored" and "train:" not in done.err
@@ -336,7 +337,7 @@ def test_the_ready_model_follows_a_real_cow(cli, shared):
     from tests.support.generated import compressed, dump
 
     try:
-        names = registry.ready_model("detr-sam2", "small").class_names()
+        names = recipe_at("detr-sam2", "small").model.class_names()
     except WeightsUnavailable as error:
         pytest.skip(str(error))
     Path("cows").mkdir()
@@ -366,5 +367,11 @@ def test_a_deeper_elvis_head_changes_only_the_rows_that_have_one(cli):
 
     usual, deeper = trainings(), trainings("--set", "head_layers=3")
     assert [deeper[key].partition(",")[0] for key in deeper.keys() - usual.keys()] == ["genvis-r10+elvis"]
-    head = registry.vis_model("genvis-r10+elvis", "smoke", 3).model.build(4).sem_seg_head.enhancer
+    head = recipe_at("genvis-r10+elvis", "smoke", head_layers=3).model.build(4).sem_seg_head.enhancer
     assert len(head.transformer.encoder["layers"]) == 3
+
+
+def test_any_listed_enhancer_can_be_a_row(cli):
+    ((row,),) = (table["rows"] for table in cli("run", "table5", "--rows", "unet", "--scale", "smoke", "--json").json)
+    assert (row["name"], row["kind"]) == ("unet", "control")
+    assert row["metrics"]["PSNR"] > 0

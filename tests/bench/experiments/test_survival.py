@@ -15,7 +15,7 @@ import pytest
 from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from bench.experiments import api, workers
+from bench.experiments import building, workers
 from bench.records.record import read_records
 from bench.training import loop, optimiser
 from tests.support import PYTHONPATH
@@ -27,7 +27,7 @@ SERVER = """
 import os, sys
 import lpips, torch._dynamo, tensorboardX
 from bench.cli.main import program
-from bench.experiments import api, workers
+from bench.experiments import building, workers
 from bench.training import checkpoint, loop
 checkpoint.LEAST_SECONDS, checkpoint._SAVING_SHARE = 0.1, 0.3
 for line in sys.stdin:
@@ -181,7 +181,7 @@ def test_two_runs_share_a_cache_and_train_each_stage_once():
 
 
 def test_workers_build_every_stage_and_survive_a_row_that_kills_its_process(cli, monkeypatch):
-    monkeypatch.setattr(api, "_suits_lanes", lambda *_: True)
+    monkeypatch.setattr(building, "_suits_workers", lambda *_: True)
     Path("fatal.py").write_text("import os\ndef f(clip, rng):\n    os.kill(os.getpid(), 9)\n")
     command = "run", "table5", "--rows", "lv", "fatal.py:f", "clean", *SMOKE, "--cache", "cache", "--json"
     done = cli(*command, status=1)
@@ -195,7 +195,7 @@ def test_workers_build_every_stage_and_survive_a_row_that_kills_its_process(cli,
 def test_pruning_takes_only_what_is_damaged_or_old_and_ours(cli):
     cli("run", "table5", "--rows", "lv", *SMOKE, "--cache", "cache")
     (weights,) = Path("cache/train").glob("*/model.safetensors")
-    (enhanced,) = Path("cache/enhance").glob("*/stage.json")
+    (enhanced,) = Path("cache/predict").glob("*/stage.json")
     Path("cache/train/my-notes").mkdir()
 
     def pruned(*options):
@@ -206,9 +206,9 @@ def test_pruning_takes_only_what_is_damaged_or_old_and_ours(cli):
     assert pruned() == []
     weights.write_bytes(b"damaged")
     os.utime(enhanced, (0, time.time() - 31 * 86400))
-    assert pruned("--dry-run") == ["enhance", "train"] and weights.exists()
+    assert pruned("--dry-run") == ["predict", "train"] and weights.exists()
     with FileLock(weights.parent.with_suffix(".lock")):
-        assert pruned() == ["enhance"]
+        assert pruned() == ["predict"]
     assert "train" in pruned("--older-than", 0) and Path("cache/train/my-notes").exists()
     assert cli("cache", "show", "--cache", "cache", "--json").json["entries"] == []
 

@@ -8,7 +8,7 @@ import torch
 from accelerate import PartialState
 from accelerate.state import AcceleratorState, GradientState
 
-from bench.experiments import api
+from bench.experiments import building
 from bench.experiments.request import Request
 from bench.runtime import devices
 from bench.runtime.device_notice import announce_device
@@ -76,9 +76,9 @@ def test_paper_scale_on_a_cpu_must_be_asked_for(unseen_gpu, monkeypatch, capsys)
     monkeypatch.setattr(torch.version, "cuda", None)
     stages = Request(["table5"], [], 1, {"scale": "smoke", "rows": ["lv"], "seed": 8128}).stages()
     with pytest.raises(InputError, match=r"A100 .* CPU-only build.* add --device cpu"):
-        api._announce_device(make_run("paper"), stages, "here")
-    api._announce_device(make_run("paper"), stages, "slurm")
-    api._announce_device(make_run("paper", device="cpu"), stages, "here")
+        building._announce_device(make_run("paper"), stages, "here")
+    building._announce_device(make_run("paper"), stages, "slurm")
+    building._announce_device(make_run("paper", device="cpu"), stages, "here")
     assert capsys.readouterr().err.count("Device: cpu") == 1
 
 

@@ -12,6 +12,7 @@ import bench
 from bench.records.record import read_records
 from darkbench_adapters import registry
 from darkbench_adapters.plugins import entry_points
+from darkbench_adapters.sizes import ModelSize
 from tests.support import ROOT, trees
 
 SMOKE = ("--scale", "smoke")
@@ -165,7 +166,12 @@ def test_an_entry_point(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", [*registry.SYNTHESIZERS, *registry.vis_models("smoke"), *registry.ENHANCERS, "retinanet-r10"]
+    "name",
+    [
+        *registry.SYNTHESIZERS,
+        *(name for name, method in registry.METHODS.items() if method.size is ModelSize.MINIMAL),
+        *("sdsd", "unet", "retinanet-r10"),
+    ],
 )
 def test_built_in_adapters_conform(cli, name):
     assert len(cli("adapter", "check", name, "--json").json["checks"]) >= 8

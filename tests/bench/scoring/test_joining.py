@@ -150,5 +150,5 @@ def test_tracks_join_by_the_names_of_their_videos_and_classes(tmp_path):
 
 
 def test_names_that_are_unset_are_not_written():
-    entries = [coco_json.FoundTrack(1, 1, 0.5, []), coco_json.FoundBox(1, 1, 0.5, coco_json.Box(0, 0, 1, 1))]
+    entries = [coco_json.PredictedTrack(1, 1, 0.5, []), coco_json.PredictedBox(1, 1, 0.5, coco_json.Box(0, 0, 1, 1))]
     assert b"name" not in msgspec.json.encode(entries)

@@ -17,12 +17,12 @@ from bench.experiments.request import Request
 from bench.stages.cache import with_ancestors
 from bench.stages.run import make_run
 from bench.synthesis import darkening
-from bench.tasks import old_vis
+from bench.tasks import VIS, Draw
 from bench.training import sampling
-from darkbench_adapters import registry
 from darkbench_adapters.enhancement.windows import enhanced_frames, window
 from darkbench_adapters.phases import Phase
 from tests.support import trees
+from tests.support.recipes import recipe_at
 
 
 def stages(*tables, **options):
@@ -31,13 +31,13 @@ def stages(*tables, **options):
 
 def test_rows_see_the_same_clips_and_differ_only_in_their_darkening():
     run = make_run("smoke")
-    videos, phase = (vis_data(run).train.value, registry.vis_model("genvis-r10", "smoke").steps[-1].phase)
+    videos, phase = (vis_data(run).train.value, recipe_at("genvis-r10", "smoke").steps[-1].phase)
     ways = [
         None,
         *(darkening.video_darkening(run, name, camera_footage(run)) for name in ("lv", "ours-random")),
     ]
     for index in (7, 0, 3):
-        clean, first, second = (old_vis.samples(videos, None, phase, way, seed=1)(index) for way in ways)
+        clean, first, second = (VIS.sample(videos, Draw(None, phase, 1, index, way)) for way in ways)
         assert (
             (clean.frames == first.clean).all()
             and (first.clean == second.clean).all()
@@ -82,7 +82,7 @@ def test_validation_splits_the_training_scenes_and_never_a_scene_from_its_second
 def test_masks_stay_on_their_objects_through_the_published_augmentation(model, still):
     trees.youtube_vis(Path())
     video = youtube_vis.read_split(Path(), "train").videos[0].first(1)
-    phase = registry.vis_model(model, "paper").steps[0].phase
+    phase = recipe_at(model, "paper").steps[0].phase
     for seed in range(6):
         frames, shapes, _ = sampling.labelled_clip(video, phase, np.random.default_rng(seed), still=still)
         assert len(frames) == phase.frames and max(frames.shape[1:3]) <= phase.augmentation.longest

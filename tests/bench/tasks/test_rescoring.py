@@ -1,7 +1,6 @@
 """A given checkpoint runs as its authors ran it."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,15 +11,16 @@ from torch.nn import functional as F
 from bench.data.types import LabelledVideo, Videos
 from bench.media.footage import Footage
 from bench.runtime import devices
-from bench.tasks import old_vis
+from bench.stages.run import make_run
+from bench.tasks.evaluation import inference_for, predicting
+from bench.tasks.vis.task import VIS
 from bench.training.models import TrainedModel
-
-SETUP = SimpleNamespace(device="cpu", scale=SimpleNamespace(precision="mixed", test_side=16))
 
 
 class Watcher:
     """A segmenter that notes what it is shown."""
 
+    kind = "watcher"
     version = 1
 
     def build(self, classes):
@@ -40,11 +40,13 @@ def test_only_given_weights_run_in_float32_on_bilinear_frames(weights, monkeypat
     test = Videos([LabelledVideo(Footage("video", (Path("frame.png"),)), 1, (32, 48), [])], [])
     parts = {"segmenter": TrainedModel("part", Watcher(), None, imported=weights == "given to a part")}
     model = TrainedModel("model", Watcher(), None, imported=weights == "given", parts=parts)
-    old_vis.find_tracks(SETUP, model, test, 16, 1, Path("results.json"))
+    run = make_run("smoke", device="cpu", overrides=["precision=mixed", "test_side=16"])
+    with predicting(run, VIS, model, test, inference_for(run, VIS, model)) as outputs:
+        assert list(outputs.by_unit) == [(0, [])]
 
     as_authors = weights != "ours"
     resizing = {"mode": "bilinear", "antialias": True} if as_authors else {"mode": "area"}
     expected = F.interpolate(torch.tensor(pixels).permute(2, 0, 1)[None].float(), (16, 24), **resizing)
-    np.testing.assert_allclose(model.model.frame, expected[0].permute(1, 2, 0), atol=1)
-    assert model.model.dtype == (torch.float32 if as_authors else torch.bfloat16)
-    assert model.settings(SETUP)["precision"] == ("float32" if as_authors else "mixed")
+    np.testing.assert_allclose(model.adapter.frame, expected[0].permute(1, 2, 0), atol=1)
+    assert model.adapter.dtype == (torch.float32 if as_authors else torch.bfloat16)
+    assert model.settings(run)["precision"] == ("float32" if as_authors else "mixed")

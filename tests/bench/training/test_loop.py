@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from bench.training import checkpoint, loader, loop, optimiser
 from bench.training.batch_norm import sound_batch_norm_gradients
-from darkbench_adapters import registry
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import EnhanceSample
 from tests.support import PYTHONPATH, stopping
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture
 
 PHASE = Phase("test", 6, 4, 1e-2, warmup=0.3, cosine_periods=(1.0,))
@@ -117,8 +117,8 @@ def test_sigterm_to_the_process_group_saves_although_it_reaches_the_workers():
 
 def test_schedules():
     genvis, sdsd = (
-        registry.vis_model("genvis-r50", "paper").steps[0].phase,
-        registry.enhancer("sdsd", "paper").steps[0].phase,
+        recipe_at("genvis-r50", "paper").steps[0].phase,
+        recipe_at("sdsd", "paper").steps[0].phase,
     )
     assert [optimiser.rate_factor(genvis, step) for step in (0, 9_999, 10_000)] == pytest.approx([1, 1, 0.1])
     assert [optimiser.rate_factor(sdsd, step) for step in (0, 25_000, 49_999, 50_000, 100_000)] == pytest.approx(
@@ -127,7 +127,7 @@ def test_schedules():
 
 
 def test_a_short_schedule_trains_all_of_sdsd():
-    (step,) = registry.enhancer("sdsd", "smoke").steps
+    (step,) = recipe_at("sdsd", "smoke").steps
     module = step.model.build(0)
     step.model.initialise(module)
     before = {key: value.clone() for key, value in module.state_dict().items()}

@@ -10,12 +10,12 @@ from torchvision.models.detection import retinanet_resnet50_fpn
 
 from bench.scoring.fidelity import psnr
 from bench.training import loop
-from darkbench_adapters.detection import recipes
 from darkbench_adapters.detection.detectors import NodDetector, Restorer, RetinaNet
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import BoxSample
 from darkbench_reference.nod import augment
 from darkbench_reference.nod.unet import UNet
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture
 
 SEEDS = st.integers(0, 1000)
@@ -61,7 +61,7 @@ def test_block_shuffle_moves_whole_blocks_within_the_box(seed, left, top, width,
 
 def test_augmentations_change_the_image_and_nothing_else():
     for variant, changes in (("fine-tuned", False), ("patch-light", True), ("block-shuffle", True)):
-        model = recipes.recipe("retinanet-r10", "smoke", NAMES, variant).model
+        model = recipe_at("retinanet-r10", "smoke", NAMES, variant).model
         made = [model.augment(SAMPLE, np.random.default_rng(seed)) for seed in range(12)]
         assert any((own.image != SAMPLE.image).any() for own in made) == changes
         assert all(own.boxes is SAMPLE.boxes and own.labels is SAMPLE.labels for own in made)
@@ -92,7 +92,7 @@ def test_pretraining_improves_restoration():
 
 @pytest.mark.parametrize("name", ["retinanet-r10", "detr"])
 def test_the_detection_loss_reaches_every_weight_of_the_unet(name):
-    model = recipes.recipe(name, "smoke", NAMES, "unet-scratch").model
+    model = recipe_at(name, "smoke", NAMES, "unet-scratch").model
     module = model.build(3)
     sum(model.losses(module, [SAMPLE, SAMPLE._replace(image=SAMPLE.image[:62, :91])], 0).values()).backward()
     assert all(parameter.grad.abs().max() > 0 for parameter in module["unet"].parameters())
@@ -118,5 +118,5 @@ def test_the_papers_retinanet_is_torchvisions():
     theirs.training = True
     wanted = theirs([image], [{"boxes": torch.tensor(SAMPLE.boxes), "labels": torch.tensor(SAMPLE.labels + 1)}])
     torch.testing.assert_close(model.losses(module, [SAMPLE], 0), wanted, rtol=1e-3, atol=0)
-    unet = recipes.recipe("retinanet-r50", "paper", NAMES, "everything").steps
+    unet = recipe_at("retinanet-r50", "paper", NAMES, "everything").steps
     assert [(type(own.phase).__name__, own.phase.rate, own.phase.batch) for own in unet] == [("SgdPhase", 1e-4, 8)]

@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from darkbench_adapters import registry
 from darkbench_adapters.plugins.loading import Source
 from darkbench_adapters.plugins.wrappers import PluginModel
 from darkbench_adapters.vis.detr_sam2 import DetrSam2, _preprocess
 from darkbench_reference.vis import contrastive, genvis
 from darkbench_reference.vis.minvis import cosine_order
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture
 
 
@@ -41,7 +41,7 @@ def reid_losses(vectors):
 
 SIMILARITIES = {
     "genvis": lambda x: genvis._similarity_loss(x[None], x.flip(0)[None], torch.ones(1, 3, 10) > 0, torch.ones(3)),
-    "dvis identity": lambda x: registry.vis_model("dvis-r10", "smoke").model.build(2).matching_embeddings(x),
+    "dvis identity": lambda x: recipe_at("dvis-r10", "smoke").model.build(2).matching_embeddings(x),
     "dvis segmenter": reid_losses,
     "dvis tracker": lambda x: contrastive.reference_losses(x, torch.tensor([1, 3])),
     "dvis refiner": bank_losses,

@@ -6,12 +6,12 @@ from pycocotools import mask as coco_mask
 
 import bench
 from bench.training import loop
-from darkbench_adapters import registry
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import VisSample
 from darkbench_reference.vis.contrastive import contrastive_loss, reference_losses
 from darkbench_reference.vis.matching import match_on_arrival
 from tests.support.generated import compressed, dump
+from tests.support.recipes import recipe_at
 
 
 def crossing(flip, frames=6):
@@ -46,7 +46,7 @@ PUBLISHED = {
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_sizes_have_their_parameters_train_and_predict(name):
-    recipe, sample = registry.vis_model(f"{name}+elvis", "paper"), crossing(False, frames=2)
+    recipe, sample = recipe_at(f"{name}+elvis", "paper"), crossing(False, frames=2)
     module = recipe.model.build(40)
     head = millions(module.sem_seg_head.enhancer)
     assert (round(millions(module) - head, 1), round(head, 3)) == PUBLISHED[name]
@@ -59,7 +59,7 @@ def test_published_sizes_have_their_parameters_train_and_predict(name):
 
 
 def test_the_published_vit_segmenter_trains_its_adapter_and_not_its_trunk():
-    model = registry.vis_model("dvis-vitl+elvis", "paper").steps[0].model
+    model = recipe_at("dvis-vitl+elvis", "paper").steps[0].model
     module = model.build(40).train()
     sum(model.losses(module, [crossing(False, frames=2)], 0.0).values()).backward()
     for key, parameter in module.named_parameters():
@@ -69,7 +69,7 @@ def test_the_published_vit_segmenter_trains_its_adapter_and_not_its_trunk():
 @pytest.mark.parametrize("name", ["minvis-r10", "genvis-r10+elvis", "dvis-offline-r10"])
 def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
     clips, state = [crossing(False), crossing(True)], {}
-    phases = [step for step in registry.vis_model(name, "smoke").steps if step.phase.dark]
+    phases = [step for step in recipe_at(name, "smoke").steps if step.phase.dark]
     truth = {
         "videos": [{"id": k, "height": 32, "width": 64, "length": 6} for k in (0, 1)],
         "categories": [{"id": 0}, {"id": 1}],
@@ -118,7 +118,7 @@ def test_each_method_overfits_two_clips_and_keeps_identities(name, tmp_path):
 def test_the_elvis_head_reaches_only_the_backbone_and_changes_no_prediction():
     sample, plain, headed = (
         crossing(False, 2),
-        *(registry.vis_model(name, "smoke").model for name in ("genvis-r10", "genvis-r10+elvis")),
+        *(recipe_at(name, "smoke").model for name in ("genvis-r10", "genvis-r10+elvis")),
     )
     modules = []
     for model in (plain, headed):
@@ -145,7 +145,7 @@ def test_the_elvis_head_reaches_only_the_backbone_and_changes_no_prediction():
 @pytest.mark.parametrize("name", ["minvis-r10+elvis", "genvis-swinn", "dvis-offline-vitn"])
 def test_a_clip_without_objects_trains(name):
     empty = crossing(False, 3)._replace(masks=np.zeros((3, 0, 32, 64), bool), labels=np.zeros(0, np.int64))
-    for step in registry.vis_model(name, "smoke").steps:
+    for step in recipe_at(name, "smoke").steps:
         for batch, progress in (([empty], 0.0), ([empty, crossing(True, 3)], 0.9)):
             total = sum(step.model.losses(step.model.build(2).train(), batch, progress).values())
             total.backward()
@@ -153,7 +153,7 @@ def test_a_clip_without_objects_trains(name):
 
 
 def test_activation_checkpointing_changes_no_gradient():
-    model, gradients = registry.vis_model("minvis-swinn", "smoke").model, []
+    model, gradients = recipe_at("minvis-swinn", "smoke").model, []
     for recompute in (False, True):
         variant = replace(model, size=replace(model.size, activation_checkpointing=recompute))
         torch.manual_seed(0)
@@ -166,7 +166,7 @@ def test_activation_checkpointing_changes_no_gradient():
 def test_genvis_remembers_a_long_video_in_few_sizes_and_with_the_same_result():
     torch.manual_seed(0)
     module, states, sizes = (
-        registry.vis_model("genvis-r10", "smoke").model.build(2).eval(),
+        recipe_at("genvis-r10", "smoke").model.build(2).eval(),
         torch.randn(300, 12, 32),
         set(),
     )

@@ -1,0 +1,2 @@
+from . import nod as nod
+from . import realism as realism

@@ -1,0 +1,3 @@
+from . import darkening as darkening
+from . import estimators as estimators
+from . import realism as realism

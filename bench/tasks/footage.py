@@ -1,0 +1,57 @@
+"""`bench predict`: a model on the user's own footage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.media.finding import footage_under
+from bench.runtime import methods
+from bench.runtime.files import atomic_write, refuse_overwrite
+from bench.stages.run import Run
+from bench.tasks.catalogue import task_of
+from bench.tasks.evaluation import predicting
+from bench.tasks.task import FootageJob, Inference, Task
+from bench.tasks.vis.models import ENHANCE_FIRST
+from darkbench_adapters.errors import InputError
+from darkbench_adapters.method import SYNTHESIZER
+
+
+def _task_for(run: Run, name: str) -> Task[Any]:
+    """Return the task of a model's name, which may have `sdsd-then-` before it and `+ROW` after it."""
+    base = name.removeprefix(ENHANCE_FIRST)
+    method = methods.find(base, run.scale) or methods.find(base.partition("+")[0], run.scale)
+    method = method or methods.model(base, run.scale)
+    if method.role == SYNTHESIZER or method.is_results_file:
+        raise InputError(f"{base} is no model that can be run. A synthesizer goes with `bench synth`.")
+    return task_of(method)
+
+
+def predict(
+    run: Run,
+    name: str,
+    source: Path,
+    output: Path,
+    *,
+    synthesizer: str,
+    keep: int | None,
+    least_score: float,
+    classes: Sequence[str],
+) -> dict[str, Any]:
+    """Run a model on one video, image or folder of frames, write what it finds, and return a summary."""
+    if keep is not None and keep < 1:
+        raise InputError("--keep must be at least 1.")
+    task = _task_for(run, name)
+    if task.on_footage is None:
+        raise InputError(f"{name}: the task {task.name} does not say how to run on footage.")
+    footage, *others = footage_under(source)
+    if others:
+        raise InputError(f"{source}: it holds {1 + len(others)} videos or folders of frames. Name one.")
+    refuse_overwrite(output, source)
+    job = FootageJob(name, footage, output, synthesizer, keep, least_score, tuple(classes))
+    task.on_footage.check(run, job)
+    model, categories = task.on_footage.model(run, job)
+    data = task.on_footage.unlabelled(footage, categories)
+    inference = Inference(model.test_side, keep, as_authors=model.has_authors_weights)
+    with predicting(run, task, model, data, inference) as outputs, atomic_write(output) as draft:
+        summary = task.on_footage.draw(job, data, (result for _, result in outputs.by_unit), draft)
+    return {"output": str(output), "model": name, "frames": footage.length, **summary}
