@@ -1,7 +1,7 @@
 from .box_sets import BoxData as BoxData
 from .box_sets import box_data as box_data
-from .box_sets import coco_photos as coco_photos
 from .box_sets import footage_at as footage_at
+from .bright_sets import coco_photos as coco_photos
 from .catalogue import missing as missing
 from .coverage import Coverage as Coverage
 from .dark_sets import DarkFootage as DarkFootage

@@ -30,7 +30,7 @@ class Use(Enum):
 
     IF_PRESENT = auto()
     REQUIRED = auto()  # whenever it is present, and a scale without stand-ins needs it
-    ON_REQUEST = auto()  # only when --set names it
+    ON_REQUEST = auto()  # only when --set names it, or another set as its bright side
     STAND_IN = auto()  # only in place of the missing set that names it as its stand-in
     WITH_STAND_INS = auto()  # whenever it is present, at the scales that have stand-ins
 
@@ -66,6 +66,7 @@ class DataSet(NamedTuple):
     classes: tuple[str, ...] = ()  # known in advance, so that a run can be planned before the download
     classes_of: str | None = None  # the VIS set whose category ids its labels have, and with which alone it is used
     from_coco: Callable[[], Mapping[int, Any]] | None = None  # returns its category id for each COCO id that has one
+    bright: str | None = None  # of a detection set: the set whose training images are its bright side, if not COCO
 
 
 def _reader(name: str) -> Callable[..., Any]:
@@ -74,9 +75,16 @@ def _reader(name: str) -> Callable[..., Any]:
 
 YOUTUBE_VIS = Layout("youtube-vis", _reader("youtube_vis:read_set"))
 DAVIS = Layout("davis", _reader("davis:read_set"))
-COCO_BOXES = Layout("coco", _reader("coco_boxes:read_set"), has_val_part=True)
+COCO_BOXES = Layout(
+    "coco",
+    _reader("coco_boxes:read_set"),
+    has_val_part=True,
+    role_readers={BRIGHT_BOXES: _reader("coco_boxes:read_labels")},
+)
 PAIRS = Layout("pairs", _reader("pairs:read_folders"), is_paired=True)
 FOOTAGE = Layout("footage", _reader("footage:read_set"))
+
+_MSRS_SOURCE = "MSRS (Tang et al., 2022), with the boxes of https://github.com/Lele-3/MSRS-detection-label"
 
 BUILT_IN = (
     DataSet(
@@ -201,6 +209,20 @@ BUILT_IN = (
         about="Stand-in for SDSD: LOL's real pairs, each a clip of one repeated frame.",
     ),
     DataSet(
+        name="lol-wide",
+        layout=PAIRS,
+        # Not PROFILES: its pairs are among LOL's training pairs, which are pooled already where LOL is whole.
+        roles={ENHANCEMENT},
+        holds="paired dark stills, one pair a scene: Tables 5 and S3, beside lol",
+        source="the training pairs of LOL (Wei et al., 2018), https://daooshee.github.io/BMVC2018website/",
+        test_unit="pairs",
+        use=Use.WITH_STAND_INS,
+        about=(
+            "Real pairs from LOL's training set (Wei et al., 2018), one a scene, each a clip of one repeated frame. "
+            "This is not LOL's official split."
+        ),
+    ),
+    DataSet(
         name="real-lol-blur",
         layout=Layout("real-lol-blur", _reader("real_lol_blur:read_set")),
         roles={UNPAIRED},
@@ -221,7 +243,34 @@ BUILT_IN = (
         terms="repository MIT; images CC BY-NC-SA 2.0",
         test_unit="images",
         use=Use.REQUIRED,
+        stand_in="msrs-night",
         classes=("person", "bicycle", "car"),
+    ),
+    DataSet(
+        name="msrs-night",
+        layout=COCO_BOXES,
+        roles={DETECTION},
+        holds="real night streets with boxes: the stand-in for NOD",
+        source=_MSRS_SOURCE,
+        test_unit="images",
+        use=Use.STAND_IN,
+        about=(
+            "Stand-in for NOD: real night streets of MSRS (Tang et al., 2022; Ha et al., 2017), not in its official "
+            "split. The boxes are Lele-3/MSRS-detection-label's for the images with the thermal image fused in, so "
+            "some objects cannot be seen in colour. Extreme is a derived rule, not a person's judgement: none of "
+            "that source's boxes for the colour image alone overlaps the object by 0.3."
+        ),
+        classes=("person", "bicycle", "car"),
+        bright="msrs-day",
+    ),
+    DataSet(
+        name="msrs-day",
+        layout=COCO_BOXES,
+        roles={BRIGHT_BOXES},
+        holds="streets by day with boxes: the bright side of msrs-night",
+        source=_MSRS_SOURCE,
+        test_unit="images",
+        use=Use.ON_REQUEST,
     ),
     DataSet(
         name="dark",
@@ -268,10 +317,10 @@ def with_stand_ins(data_set: DataSet) -> list[DataSet]:
     return [data_set, *with_stand_ins(all_data_sets()[data_set.stand_in])]
 
 
-def user_set(name: str, set_format: str) -> DataSet:
+def user_set(name: str, set_format: str, bright: str | None = None) -> DataSet:
     """Return the declaration of a [sets.NAME] of bench.toml."""
     layout, roles, test_unit = _FORMATS[set_format]
-    return DataSet(name, layout, roles, source=USER_SOURCE, terms="your own", test_unit=test_unit)
+    return DataSet(name, layout, roles, source=USER_SOURCE, terms="your own", test_unit=test_unit, bright=bright)
 
 
 def missing(name: str) -> str:

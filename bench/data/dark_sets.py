@@ -6,12 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 from bench.data import catalogue
-from bench.data.catalogue import DataSet
+from bench.data.catalogue import EMBEDDED, DataSet
 from bench.data.checking import checked
 from bench.data.coverage import Coverage, coverage_of
 from bench.data.embedded import camera
 from bench.data.locations import read_benchmarks, set_folders, sets_with_role, unmet_requirement
-from bench.data.selection import evenly_spaced, held_out
+from bench.data.selection import evenly_spaced, held_out, settings_for_real_data
 from bench.data.types import Pair, Splits, Videos, scenes_in
 from bench.data.video_sets import at_side, companion_set, cut_to_scale, footage_of, refilmed, vis_data
 from bench.media.footage import Footage
@@ -142,7 +142,7 @@ def _dark_and_bright(run: Run, data_set: DataSet) -> list[Stage[Videos]]:
     sides: dict[str, Videos] = data_set.layout.role_readers[catalogue.DARK_VIS](set_folders(run)[data_set.name])
     stages = []
     for side_name, side in sides.items():
-        scored = cut_to_scale(run, side.videos, run.settings.test_videos)
+        scored = cut_to_scale(run, side.videos, settings_for_real_data(run).test_videos)
         videos = Videos(scored, train.value.categories, side.videos)
         stages.append(checked(run.cache, f"{data_set.name}/{side_name}", videos))
     return stages
@@ -186,7 +186,8 @@ def _simulated_pairs(run: Run, videos: Stage[Videos], count: int | None, frames:
 
 def _simulated_pair_data(run: Run) -> PairData:
     data = vis_data(run)
-    test = _simulated_pairs(run, data.test, run.settings.test_pairs, run.settings.pair_frames)
+    settings = run.settings if data.name == EMBEDDED else settings_for_real_data(run)
+    test = _simulated_pairs(run, data.test, settings.test_pairs, settings.pair_frames)
     train = _simulated_pairs(run, data.train, None, None)
 
     def uncut_test() -> list[Footage]:
@@ -197,7 +198,7 @@ def _simulated_pair_data(run: Run) -> PairData:
 
 
 def _real_pair_data(run: Run, data_set: DataSet, name: str, splits: Splits[list[Pair]]) -> PairData:
-    settings = run.settings
+    settings = settings_for_real_data(run)
     train = checked(run.cache, f"{name}/train", _cut_pairs(splits.train, settings.train_videos, settings.video_frames))
     test = checked(run.cache, f"{name}/test", _cut_pairs(splits.test, settings.test_pairs, settings.pair_frames))
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from bench.data import catalogue
+from bench.data.bright_sets import bright_only_sets, bright_parts, bright_side
 from bench.data.catalogue import DataSet
 from bench.data.checking import checked
-from bench.data.locations import read_benchmarks, set_folders
+from bench.data.locations import declaration_of, read_benchmarks, set_folders
 from bench.data.readers.layout import NoImages
 from bench.data.selection import evenly_spaced
 from bench.data.types import Content, Videos, decoded_small, scenes_in
@@ -28,8 +29,14 @@ _NO_LABELS = "Its test videos have no labels: runs write a submission zip, and -
 
 def _checked_parts(run: Run, data_set: DataSet) -> dict[str, Content]:
     """Return every part of a data set by name, after decoding each frame once."""
+    if data_set.name in bright_only_sets(run) and data_set.layout is catalogue.COCO_BOXES:
+        benchmarks = {data_set.name: bright_parts(run, data_set)}
+    else:
+        benchmarks = read_benchmarks(run, data_set)
     parts = {}
-    for benchmark, splits in read_benchmarks(run, data_set).items():
+    for benchmark, splits in benchmarks.items():
+        if data_set.bright and splits.train:
+            bright_side(run, data_set, splits.train, splits.test or splits.train)  # refuses one that cannot serve
         for split, content in splits._asdict().items():
             if content is not None:
                 name = f"{benchmark}/{split}"
@@ -79,11 +86,7 @@ def _check_set(run: Run, name: str) -> tuple[str, str, Parts]:
         data_set = catalogue.all_data_sets()[name]
         return "missing", f"From {data_set.source}. For {data_set.holds}.", {}
     try:
-        if name in run.config.sets:
-            data_set = catalogue.user_set(name, run.config.format_of(name))
-        else:
-            data_set = catalogue.all_data_sets()[name]
-        contents = _checked_parts(run, data_set)
+        contents = _checked_parts(run, declaration_of(run, name))
     except NoImages as error:
         return "no images", str(error), {}
     except InputError as error:

@@ -94,6 +94,16 @@ def _user_set_names(run: Run) -> list[str]:
     return [name for name in set_folders(run) if name in run.config.sets]
 
 
+def declaration_of(run: Run, name: str) -> DataSet:
+    """Return the declaration of a set of bench.toml, or of a declared one, whether or not it is present."""
+    if name in run.config.sets:
+        return catalogue.user_set(name, run.config.format_of(name), run.config.bright_of(name))
+    declared = catalogue.all_data_sets()
+    if name not in declared:
+        raise unknown("data set", name, [*run.config.sets, *declared])
+    return declared[name]
+
+
 def sets_with_role(run: Run, role: str) -> list[DataSet]:
     """Return the data sets that are present and serve in a role unasked: the declared ones, then those of bench.toml.
 
@@ -108,7 +118,7 @@ def sets_with_role(run: Run, role: str) -> list[DataSet]:
         present = [data_set for data_set in catalogue.with_stand_ins(declared) if data_set.name in folders]
         if present and declared.use in uses:
             serving.setdefault(present[0].name, present[0])
-    user_sets = [catalogue.user_set(name, run.config.format_of(name)) for name in _user_set_names(run)]
+    user_sets = [declaration_of(run, name) for name in _user_set_names(run)]
     return [*serving.values(), *(data_set for data_set in user_sets if role in data_set.roles)]
 
 

@@ -28,6 +28,7 @@ class Photo(NamedTuple):
     areas: NDArray[np.float64]
     crowd: NDArray[np.bool_]
     extreme: NDArray[np.bool_] | None  # which objects are extremely dark, where the annotations say
+    scene: str | None = None  # shared by images that look alike, such as neighbouring frames
 
     @staticmethod
     def unlabelled(name: str, file: Path | None, number: int, size: Size) -> Photo:
@@ -41,6 +42,14 @@ class Photo(NamedTuple):
         assert self.file is not None
         size = with_short_side(self.size, side) if side else None
         return Footage(self.name, (self.file,), size, annotated=self.size)
+
+
+def _image_entry(photo: Photo) -> dict[str, object]:
+    height, width = photo.size
+    entry: dict[str, object] = {"id": photo.id, "file_name": photo.name, "height": height, "width": width}
+    if photo.scene is not None:  # the scorer resamples by it, and it enters the fingerprint from here
+        entry["scene"] = photo.scene
+    return entry
 
 
 class Photos(NamedTuple):
@@ -68,10 +77,7 @@ class Photos(NamedTuple):
 
     def truth_json(self, *, labelled: bool = True) -> bytes:
         """Return the labels as a COCO file. Unless `labelled`, it lists only the images and the classes."""
-        images = [
-            {"id": photo.id, "file_name": photo.name, "height": photo.size[0], "width": photo.size[1]}
-            for photo in self.photos
-        ]
+        images = [_image_entry(photo) for photo in self.photos]
         annotations = self._annotations() if labelled else ()
         numbered = [annotation | {"id": number} for number, annotation in enumerate(annotations, start=1)]
         return msgspec.json.encode({"images": images, "categories": self.categories, "annotations": numbered})

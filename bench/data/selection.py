@@ -2,13 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
+import msgspec
 import numpy as np
 
 from bench.data.types import Splits
+from bench.runtime.scales import TEST_LIMITS, Settings
 from bench.runtime.seeds import derive
+from bench.stages.run import Run
 from darkbench_adapters.errors import InputError
 
 _MOST_HELD_OUT = 300  # about the size of YouTube-VIS's validation set
+
+
+def settings_for_real_data(run: Run) -> Settings:
+    """Return the run's settings without the limits on test units, but for those that --set or the scale insists on."""
+    if run.scale.limits_real_test_sets:
+        return run.settings
+    lifted = {limit: None for limit in TEST_LIMITS if limit not in run.overrides}
+    return msgspec.structs.replace(run.settings, **lifted)
 
 
 def evenly_spaced[Item](items: Sequence[Item], count: int | None) -> list[Item]:

@@ -12,7 +12,7 @@ from bench.data.coverage import Coverage
 from bench.data.embedded import scenes
 from bench.data.locations import added_sets, missing_stage, read_benchmarks, set_folders
 from bench.data.readers.layout import NoImages
-from bench.data.selection import evenly_spaced, held_out
+from bench.data.selection import evenly_spaced, held_out, settings_for_real_data
 from bench.data.types import LabelledVideo, Splits, Videos
 from bench.media.footage import Footage, Resizing, save_frames, saved_frames
 from bench.media.images import with_short_side
@@ -52,7 +52,7 @@ def _videos_sharing_files(test: Sequence[LabelledVideo], train: Sequence[Labelle
     return [video.footage.name for video in test if not training_files.isdisjoint(video.footage.files)]
 
 
-def _parts_in_use(run: Run, full_set: Splits[Videos]) -> Splits[Videos]:
+def _parts_in_use(run: Run, full_set: Splits[Videos], test_videos: int | None) -> Splits[Videos]:
     """Return the videos that the run trains and tests on, by its scale and --validation."""
     train = full_set.train.videos
     test = full_set.test.videos
@@ -66,7 +66,7 @@ def _parts_in_use(run: Run, full_set: Splits[Videos]) -> Splits[Videos]:
     trained_on = cut_to_scale(run, train, run.settings.train_videos)
     # Videos without labels can only be submitted, and a submission must be complete.
     has_labels = any(video.tracks for video in test)
-    scored = cut_to_scale(run, test, run.settings.test_videos) if has_labels else test
+    scored = cut_to_scale(run, test, test_videos) if has_labels else test
     return Splits(Videos(trained_on, categories), Videos(scored, categories, test))
 
 
@@ -78,7 +78,7 @@ def _embedded(run: Run) -> VisData:
         {"version": scenes.VERSION, "counts": settings.scenes},
         [],
         lambda folder: scenes.write_scenes(folder, *settings.scenes),
-        lambda folder: _parts_in_use(run, catalogue.YOUTUBE_VIS.read(folder)),
+        lambda folder: _parts_in_use(run, catalogue.YOUTUBE_VIS.read(folder), settings.test_videos),
     )
     limits = {
         "validation": run.validation,
@@ -99,7 +99,7 @@ def _real(run: Run, data_set: DataSet) -> VisData:
     if name in set_folders(run):
         full_set = read_benchmarks(run, data_set, catalogue.VIS)[name]
         with naming_file(set_folders(run)[name]):
-            parts = _parts_in_use(run, full_set)
+            parts = _parts_in_use(run, full_set, settings_for_real_data(run).test_videos)
         train = checked(run.cache, f"{name}/train", parts.train)
         test = checked(run.cache, f"{name}/test", parts.test)
         labelled = parts.test.has_labels

@@ -22,6 +22,11 @@ class SetEntry(Struct):
 
     format: SetFormat
     path: str
+    bright: str | None = None  # of a detection set: the set whose training images are its bright side
+
+    def __post_init__(self) -> None:
+        if self.bright is not None and self.format != "coco":
+            raise ValueError('only a set with format = "coco" takes `bright`')
 
 
 class AdapterEntry(Struct):
@@ -122,6 +127,12 @@ class Config(Struct):
         """Return every data folder that the file names, whether or not its entry is sound."""
         set_paths = [entry.get("path") for entry in self.typed_sets.values() if isinstance(entry, dict)]
         return [path for path in (*self.typed_data.values(), *set_paths) if isinstance(path, str)]
+
+    def bright_of(self, name: str) -> str | None:
+        """Return the bright set that one of the user's sets names, even if something else is wrong with its entry."""
+        entry = self.typed_sets[name]
+        bright = entry.get("bright") if isinstance(entry, dict) else None
+        return bright if isinstance(bright, str) else None
 
     def format_of(self, name: str) -> str:
         """Return the format of one of the user's sets, even if something else is wrong with its entry."""

@@ -35,6 +35,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 
 
+TEST_LIMITS = ("test_videos", "test_pairs", "test_images")  # the settings that leave whole test units out
+
+
 class Scale(NamedTuple):
     """All that differs between runs of one experiment at different sizes."""
 
@@ -42,6 +45,7 @@ class Scale(NamedTuple):
     models: ModelSize
     settings: Settings
     has_stand_ins: bool = True  # a missing data set is replaced by another, which the table names
+    limits_real_test_sets: bool = False  # else TEST_LIMITS hold for real data only where --set names them
     expects_gpu: bool = False  # a CPU must be asked for by name
     builds_side_by_side: bool = False  # on a CPU, its stages are long enough and narrow enough to share the cores
     caveat: str = ""  # a note under every table
@@ -66,6 +70,7 @@ SMOKE = Scale(
         train_images=8,
         test_images=6,
     ),
+    limits_real_test_sets=True,
     caveat="Smoke scale: these scores show wiring, not merit.",
 )
 SMALL = Scale(

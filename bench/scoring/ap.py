@@ -71,6 +71,13 @@ class Problem(NamedTuple):
     pairs: Pairs
     size_limits: tuple[float, float]  # the areas between small, medium and large
     notes: Sequence[str] = ()  # what reading the files left out or found odd
+    scenes: Ints | None = None  # each unit's scene, numbered from 0 without gaps, where the ground truth names scenes
+
+    def groups(self) -> Ints:
+        """Return each unit's jackknife group. The units of one scene are alike, so they are left out together."""
+        if self.scenes is None:
+            return groups_of(self.units)
+        return groups_of(int(self.scenes.max()) + 1)[self.scenes]
 
 
 def starts_of(unit: Ints, units: int) -> Ints:
@@ -132,7 +139,7 @@ def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     return Ranking(
         order=order,
         label=label[within_cap],
-        group=groups_of(problem.units)[unit[within_cap]],
+        group=problem.groups()[unit[within_cap]],
         rank_in_unit=rank_in_unit[within_cap],
         candidates=np.flatnonzero(is_candidate[order]),
         cap=cap,
@@ -225,7 +232,8 @@ class Evaluation(NamedTuple):
 def truth_counts(problem: Problem, counted: Flags) -> Ints:
     """Return the number of `counted` truths of each class, laid out as by `counts_without_each_group`."""
     truths = problem.ground_truth
-    return counts_without_each_group(truths.unit[counted], truths.label[counted], problem.units, len(problem.classes))
+    classes = len(problem.classes)
+    return counts_without_each_group(truths.unit[counted], truths.label[counted], problem.groups(), classes)
 
 
 def _evaluate_size_band(
@@ -255,7 +263,7 @@ def _evaluate_size_band(
     for name, limit in limits.items():
         positions = true_positives[ranking.rank_in_unit[true_positives] < limit]
         unit = predictions.unit[ranking.order[positions]]
-        found = counts_without_each_group(unit, ranking.label[positions], problem.units, len(problem.classes))
+        found = counts_without_each_group(unit, ranking.label[positions], problem.groups(), len(problem.classes))
         with np.errstate(invalid="ignore"):
             recalls[name] = mean_over_classes(found / len(THRESHOLDS) / counts)
     return accumulate(outcomes, ranking.group, ranking.label, counts), recalls

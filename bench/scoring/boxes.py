@@ -14,7 +14,7 @@ from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
 from bench.scoring.notes import box_notes
 from bench.scoring.numbering import refuse_other_numbering
-from bench.scoring.precision import Flags
+from bench.scoring.precision import Flags, Ints
 from darkbench_adapters.errors import InputError
 
 SIZE_LIMITS = (32.0**2, 96.0**2)
@@ -82,6 +82,15 @@ def _image_sizes(images: Sequence[coco.Image]) -> Floats:
     return np.array([widths, heights], float)
 
 
+def _scene_numbers(images: Sequence[coco.Image]) -> Ints | None:
+    """Return each image's scene as a number from 0, or None if no image names one. One without is a scene by itself."""
+    names = [image.scene_name for image in images]
+    if not any(names):
+        return None
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or place, len(numbers)) for place, name in enumerate(names)])
+
+
 def read_problem(truth: BoxTruth, results: Path) -> Problem:
     """Read a results file of boxes, and find their overlaps with the ground truth."""
     truths = truth.truths
@@ -103,7 +112,10 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
     notes = placing.unlisted_notes(entries, label, truth.classes)
     notes += box_notes(boxes, sizes.take(predictions.unit, axis=1), truth.boxes, "predicted")
     notes += box_notes(truth.boxes, sizes.take(truths.unit, axis=1), boxes, "ground-truth")
-    problem = Problem(len(images), truth.classes, truths, predictions, pairs, SIZE_LIMITS, notes)
+    scenes = _scene_numbers(images)
+    if scenes is not None:
+        notes.append(f"Intervals leave out whole scenes, of which the images' `scene` gives {scenes.max() + 1:,}.")
+    problem = Problem(len(images), truth.classes, truths, predictions, pairs, SIZE_LIMITS, notes, scenes)
     if entries and not (entries[0].file_name and images[0].file_name):  # so they were joined by id
         names = [image.file_name or f"image {image.id}" for image in images]
         refuse_other_numbering(problem, boxes, truth.boxes, names, results)

@@ -58,6 +58,16 @@ class Image(Struct, gc=False):
     file_name: str | None = None
     height: int | None = None
     width: int | None = None
+    scene: Any = None  # COCO has no such field, so a file may hold anything in it
+
+    @property
+    def scene_name(self) -> str | None:
+        """Return the image's scene as text, so that 7, 7.0 and "7" are one; or None unless it is a name or a number."""
+        if isinstance(self.scene, float) and self.scene.is_integer():
+            return str(int(self.scene))
+        if isinstance(self.scene, bool) or not isinstance(self.scene, Id):
+            return None
+        return str(self.scene) or None
 
 
 class TrueTrack(Struct):

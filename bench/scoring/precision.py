@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.scoring.estimates import Estimate, Floats, groups_of
+from bench.scoring.estimates import Estimate, Floats
 from bench.scoring.jit import kernel
 from bench.scoring.metrics import PERCENT
 
@@ -29,9 +29,8 @@ class Precision(NamedTuple):
     curves: Floats  # (thresholds, classes, recall points), on the whole test set
 
 
-def counts_without_each_group(unit: Ints, label: Ints, units: int, classes: int) -> Ints:
-    """Return the number of entries of each class, as (classes, columns)."""
-    groups = groups_of(units)
+def counts_without_each_group(unit: Ints, label: Ints, groups: Ints, classes: int) -> Ints:
+    """Return the number of entries of each class, as (classes, columns). `groups` has each unit's jackknife group."""
     columns = int(groups.max()) + 2
     by_group = np.bincount(label * columns + groups[unit], minlength=classes * columns).reshape(-1, columns)
     counts: Ints = by_group.sum(1, keepdims=True) - by_group

@@ -61,6 +61,7 @@ def read_annotations(file: Path) -> Photos:
             areas=objects.area[rows],
             crowd=objects.crowd[rows],
             extreme=None if extreme is None else extreme[rows],
+            scene=image.scene_name,
         )
         photos.append(photo)
     if len({photo.name for photo in photos}) < len(photos):

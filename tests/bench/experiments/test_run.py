@@ -101,7 +101,8 @@ def test_realism_on_unpaired_footage_shows_no_picture_of_it(cli):
 
 def test_the_real_samples(cli, shared):
     tables = cli("run", "table3", "table5", "--rows", "ours", *SMOKE, "--data", shared / "data", "--json").json
-    assert [(own["data"], list(rows(own))) for own in tables] == [("davis-simulated", ["ours"]), ("lol", ["ours"])]
+    expected = [(name, ["ours"]) for name in ("davis-simulated", "lol", "lol-wide")]
+    assert [(table["data"], list(rows(table))) for table in tables] == expected
 
 
 def test_the_ready_and_estimator_tables(cli, shared):
