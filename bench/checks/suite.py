@@ -37,12 +37,15 @@ _TRACKED = ("AP50", "PSNR", "SSIM")
 _TABLES = ("table1", "table3", "table5", "nod")
 
 
-def _final_loss(record: Record) -> float:
-    """Return the last loss of the row's model, whose training may be followed by that of an estimator."""
+def _final_loss(record: Record) -> float | None:
+    """Return the last loss of the row's model, or None for a row with no training.
+
+    The model's training may be followed by that of an estimator.
+    """
     estimators = [name for name, method in METHODS.items() if method.role == ESTIMATOR]
     trainings = [step for step in record.stages if step.kind == "train"]
-    last = [step for step in trainings if step.settings["phase"]["name"] not in estimators][-1]
-    return float(sum(last.notes["final_losses"].values()))
+    of_model = [step for step in trainings if step.settings["phase"]["name"] not in estimators]
+    return float(sum(of_model[-1].notes["final_losses"].values())) if of_model else None
 
 
 def _tables(seed: int) -> dict[str, float | None]:
@@ -63,7 +66,8 @@ def _tables(seed: int) -> dict[str, float | None]:
     for record in outcome.records:
         row = f"{record.table}/{record.name}"
         values |= {f"{row}/{metric}": record.metrics[metric] for metric in _TRACKED if metric in record.metrics}
-        values[f"{row}/{_FINAL_LOSS}"] = _final_loss(record)
+        if (loss := _final_loss(record)) is not None:
+            values[f"{row}/{_FINAL_LOSS}"] = loss
     return values
 
 
@@ -93,7 +97,8 @@ def _expected_in_table(name: str, by_seed: Mapping[str, Floats]) -> Expected:
     deviation = max(_deviation(by_seed[peer]) for peer in peers)
     mean = by_seed[name].mean()
     tolerance = _DEVIATIONS * deviation + _PARTS["tables"].least_share * abs(mean)
-    return _expected(mean, tolerance, -1 if metric == _FINAL_LOSS else metric_of(metric).better)
+    # A lower loss is no better here, since a term that was dropped lowers it too.
+    return _expected(mean, tolerance, 0 if metric == _FINAL_LOSS else metric_of(metric).better)
 
 
 def _expected_of_probe(part: str, values: Floats) -> Expected:

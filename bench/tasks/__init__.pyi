@@ -1,4 +1,7 @@
+from .brightening import blur_and_gamma as blur_and_gamma
+from .brightening import brightened as brightened
 from .detection.models import VARIANTS as VARIANTS
+from .detection.models import clean_trained_detector as clean_trained_detector
 from .detection.models import dark_trained_detector as dark_trained_detector
 from .detection.models import detector_name as detector_name
 from .detection.models import detector_start as detector_start

@@ -57,6 +57,19 @@ def _other_entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
     return entrants
 
 
+def _plain_rivals(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
+    """Return the detector that is fine-tuned without darkening, and the same behind an automatic gain."""
+    clean = tasks.clean_trained_detector(run, boxes)
+    brightened = None
+    if clean and boxes.bright:
+        brightened = tasks.brightened(run, clean, data.footage_at(boxes.bright, clean.test_side))
+    about_gain = "clean, after one gain for each image that brings it to the mean of the bright training images"
+    return {
+        "clean": _Entrant(clean, "fine-tuned on the bright images without darkening", is_control=True),
+        "brightened": _Entrant(brightened, about_gain, is_control=True),
+    }
+
+
 def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
     detector = tasks.detector_name(run)
     entrants = {}
@@ -70,6 +83,7 @@ def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
             entrants[name] = _Entrant(tasks.fine_tuned_detector(run, boxes, detector, name), variant.about)
         for name in run.synthesizers(SYNTHESIZERS):
             entrants[name] = _Entrant(tasks.dark_trained_detector(run, boxes, name))
+        entrants |= _plain_rivals(run, boxes)
     return entrants | _other_entrants(run, boxes)
 
 

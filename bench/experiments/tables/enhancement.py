@@ -15,25 +15,45 @@ if TYPE_CHECKING:
     from bench.training.models import TrainedModel
 
 _TOPIC = "Enhancement"
-_CONTROLS = {"clean": "trained without darkening", "real-pairs": "trained on the real dark and bright pairs"}
+_CONTROLS = {
+    "clean": "trained without darkening",
+    "brightened": "no network: a blur of one pixel, and a gamma curve to the mean of the bright training frames",
+    "real-pairs": "trained on the real dark and bright pairs",
+}
+_MATCHED = {"PSNR_matched": "PSNR"}
 
 
-def fidelity_cells(run: Run, pairs: data.PairData, source: str) -> list[Cells]:
-    """Return the scores on real pairs of SDSD-Net, trained with a synthesizer or as a control."""
-    return scored(run, tasks.ENHANCEMENT, tasks.enhancer_trained_with(run, pairs, source), pairs.test, frame_metrics())
+def _enhancer(run: Run, pairs: data.PairData, row: str) -> TrainedModel[Any]:
+    if row == "brightened":
+        return tasks.blur_and_gamma(run, data.side_of(pairs.train, "bright"))
+    return tasks.enhancer_trained_with(run, pairs, row)
+
+
+def fidelity_cells(run: Run, pairs: data.PairData, row: str) -> list[Cells]:
+    """Return the scores on real pairs of a control, or of SDSD-Net trained with the synthesizer of that name."""
+    return scored(run, tasks.ENHANCEMENT, _enhancer(run, pairs, row), pairs.test, frame_metrics())
+
+
+def control_row(run: Run, pairs: data.PairData, name: str) -> Row:
+    """Return a control of Table 5, with its scores on real pairs."""
+    return Row(name, fidelity_cells(run, pairs, name), "control", _CONTROLS[name])
 
 
 def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None) -> Table:
-    columns = frame_metrics()
+    metrics = frame_metrics()
+    matched_columns = {} if matching else _MATCHED
 
     def cells_of(model: TrainedModel[Any]) -> list[Cells]:
-        return scored(run, tasks.ENHANCEMENT, model, pairs.test, columns, variant=matching)
+        return [
+            *scored(run, tasks.ENHANCEMENT, model, pairs.test, metrics, variant=matching),
+            *scored(run, tasks.ENHANCEMENT, model, pairs.test, matched_columns, variant="histogram"),
+        ]
 
     rows = []
     for name in run.synthesizers((*SYNTHESIZERS, *RELEASED)):
         rows.append(Row(name, cells_of(tasks.enhancer_trained_with(run, pairs, name))))
     for name, about in _CONTROLS.items():
-        rows.append(Row(name, cells_of(tasks.enhancer_trained_with(run, pairs, name)), "control", about))
+        rows.append(Row(name, cells_of(_enhancer(run, pairs, name)), "control", about))
     # The ranked rows differ in their synthesizer alone, so another enhancer stands beside real-pairs.
     for method in run.named_methods(ENHANCER):
         model = tasks.enhancer_trained_with(run, pairs, "real-pairs", method.name)
@@ -47,7 +67,12 @@ def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None
     about = f"{pairs.about} Every ranked row is SDSD-Net. LPIPS uses VGG-16."
     if matching:
         about += " Each output is first given its reference's histogram, which flatters it."
-    return Table(pairs.name, about, columns, rows, [pairs.train, pairs.test], [pairs.coverage])
+    else:
+        about += (
+            " PSNR_matched is Table S3's PSNR, after each output is given its reference's histogram. Where the "
+            "references vary in brightness, as LOL's do, plain PSNR mostly judges a guess at that brightness."
+        )
+    return Table(pairs.name, about, [*metrics, *matched_columns], rows, [pairs.train, pairs.test], [pairs.coverage])
 
 
 def _table5(run: Run) -> list[Table]:

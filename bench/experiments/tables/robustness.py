@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bench import data, scoring, synthesis, tasks
 from bench.experiments.experiment import Experiment
 from bench.experiments.table import SYNTHESIZERS, Cells, Row, Table, cells, scored
-from bench.experiments.tables.segmentation import TOPIC, clean_trained, genvis, segmenters, unfit_row
+from bench.experiments.tables.segmentation import TOPIC, clean_trained, genvis, plain_rivals, segmenters, unfit_row
 from darkbench_adapters.registry import HEAD_SUFFIX
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def _transfer(run: Run) -> list[Table]:
         Row(name, on_every_test(tasks.dark_trained_segmenter(run, genvis(run), dark, name)))
         for name in run.synthesizers(SYNTHESIZERS)
     ]
-    rows.append(Row("clean", on_every_test(clean_trained(run)), "control", "trained without darkening"))
+    rows += plain_rivals(run, on_every_test)
     about = (
         f"{genvis(run)}, trained with each row's synthesizer. The first column is Table 3's: {real.about} The others "
         f"are the test videos of {videos.name}, darkened once by each synthesizer."

@@ -1,7 +1,7 @@
 """The experiments about video instance segmentation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,8 +64,15 @@ def clean_trained(run: Run) -> TrainedModel[Any]:
     return tasks.clean_trained_segmenter(run, genvis(run))
 
 
-def _clean_row(run: Run, parts: Sequence[Cells]) -> Row:
-    return Row("clean", parts, "control", f"{genvis(run)}, fine-tuned without darkening")
+def plain_rivals(run: Run, cells_of: Callable[[TrainedModel[Any]], Sequence[Cells]]) -> list[Row]:
+    """Return the control rows `clean` and `brightened`, with the cells that `cells_of` gives for a model."""
+    clean = clean_trained(run)
+    brightened = tasks.brightened(run, clean, data.footage_of(data.vis_data(run).train))
+    about_gain = "clean, after one gain for each video that brings it to the mean of the bright training videos"
+    return [
+        Row("clean", cells_of(clean), "control", f"{genvis(run)}, fine-tuned without darkening"),
+        Row("brightened", cells_of(brightened), "control", about_gain),
+    ]
 
 
 def _on_frozen_dark(run: Run, model: TrainedModel[Any], columns: Sequence[str]) -> list[Cells]:
@@ -99,7 +106,7 @@ def _table1(run: Run) -> list[Table]:
         [f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}"], [f"minvis-{swin}", f"genvis-{swin}", f"dvis-{vit}"]
     )
     rows = [_frozen_dark_row(run, name, model, _FULL) for name, model in segmenters(run, dark, usual).items()]
-    rows.append(_clean_row(run, _on_frozen_dark(run, clean_trained(run), _FULL)))
+    rows += plain_rivals(run, lambda model: _on_frozen_dark(run, model, _FULL))
     if start := tasks.segmenter_start(run, genvis(run)):
         about_start = f"{genvis(run)} before fine-tuning: the clean-trained start"
         rows.append(Row("start", _on_frozen_dark(run, start, _FULL), "control", about_start))
@@ -127,6 +134,10 @@ def _real_dark_rows(run: Run, usual: Sequence[str], columns: Sequence[str], keep
     ]
 
 
+def _real_dark_rivals(run: Run) -> list[Row]:
+    return plain_rivals(run, lambda model: scored(run, tasks.VIS, model, data.real_dark_test(run).dark, _SHORT))
+
+
 def _real_dark_table(run: Run, about: str, columns: Sequence[str], rows: Sequence[Row]) -> Table:
     test = data.real_dark_test(run)
     return Table(test.name, f"{test.about} {about}", columns, rows, real_dark_sources(run, test), [test.coverage])
@@ -136,7 +147,7 @@ def _table2(run: Run) -> list[Table]:
     cnn, _, vit = run.backbones
     usual = with_and_without_head([f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}", f"dvis-{vit}"])
     rows = _real_dark_rows(run, usual, _SHORT)
-    rows.append(_clean_row(run, scored(run, tasks.VIS, clean_trained(run), data.real_dark_test(run).dark, _SHORT)))
+    rows += _real_dark_rivals(run)
     return [_real_dark_table(run, f"Each video keeps {tasks.TRACKS_KEPT} tracks.", _SHORT, rows)]
 
 
@@ -150,7 +161,7 @@ def synthesizer_cells(run: Run, synthesizer: str, columns: Sequence[str]) -> lis
 def _table3(run: Run) -> list[Table]:
     synthesizers = run.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED))
     rows = [Row(name, synthesizer_cells(run, name, _SHORT)) for name in synthesizers]
-    rows.append(_clean_row(run, scored(run, tasks.VIS, clean_trained(run), data.real_dark_test(run).dark, _SHORT)))
+    rows += _real_dark_rivals(run)
     return [_real_dark_table(run, f"Every row is {genvis(run)}.", _SHORT, rows)]
 
 

@@ -177,6 +177,7 @@ def _comparison(run: Run, pairs: data.PairData) -> Table:
     unpaired = _real_unpaired_likenesses(run) if pairs.simulated else []
     likeness = unpaired[0] if unpaired else _paired_likeness(run, pairs)
     rows = [_comparison_row(run, pairs, likeness, name) for name in run.compared]
+    rows.append(enhancement.control_row(run, pairs, "brightened"))
     floor = [*likeness.cells(run, None), *enhancement.fidelity_cells(run, pairs, "real-pairs")]
     rows.append(Row("real-pairs", floor, "control", f"{_FLOOR}, and SDSD-Net trained on real pairs"))
     about = (

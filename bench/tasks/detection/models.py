@@ -41,6 +41,8 @@ def fine_tuned_detector(run: Run, data: BoxData, name: str, variant: str | None 
     if variant is not None:
         if variant not in VARIANTS:
             raise unknown("variant", variant, VARIANTS)
+        if not recipe.steps:
+            raise InputError(f"{name} cannot be trained, so it has no variant {variant}. Add it as a row with --rows.")
         recipe = with_variant(recipe, VARIANTS[variant], run.scale.models)
         if VARIANTS[variant].pretrain:
             parts.append(pretrained_unet(run, data.bright).weights)
@@ -60,6 +62,14 @@ def dark_trained_detector(run: Run, data: BoxData, synthesizer: str) -> TrainedM
     dark = DarkFootage(data.name, footage_at(data.train, side), True)
     applied = darkening(run, synthesizer, dark, footage_at(data.bright, side), side)
     return train(run, DETECTION, name, recipe, data.bright, applied)
+
+
+def clean_trained_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
+    """Return the detector fine-tuned on the bright images without darkening, or None if there are none."""
+    if data.bright is None:
+        return None
+    name = detector_name(run)
+    return train(run, DETECTION, name, _recipe(run, name, data.names), data.bright)
 
 
 def detector_start(run: Run, data: BoxData) -> TrainedModel[Any] | None:

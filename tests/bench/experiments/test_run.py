@@ -36,13 +36,18 @@ def test_every_table_then_a_repeat_that_changes_nothing(cli):
     tables = {own["table"]: own for own in cli("run", *TABLES, *SMOKE, "--json").json}
     assert list(tables) == TABLES
     assert (
-        len(rows(tables["table1"])) == 14
-        and {"genvis-r10+elvis", "dvis-vitn", "clean", "start"} <= rows(tables["table1"]).keys()
+        len(rows(tables["table1"])) == 15
+        and {"genvis-r10+elvis", "dvis-vitn", "clean", "brightened", "start"} <= rows(tables["table1"]).keys()
     )
-    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", *MORE, "clean"]
-    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, *MORE, "clean", "real-pairs"]
+    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", *MORE, "clean", "brightened"]
+    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, *MORE, "clean", "brightened", "real-pairs"]
     assert rows(tables["table3"])["ours"] == rows(tables["table2"])["genvis-r10"]
-    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 9
+    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 10
+    assert list(rows(tables["table2"]))[-2:] == ["clean", "brightened"]
+    assert list(rows(tables["table5"])["ours"]) == ["PSNR", "SSIM", "LPIPS", "PSNR_matched"]
+    assert list(rows(tables["tableS3"])["ours"]) == ["PSNR", "SSIM", "LPIPS"]
+    for name, scores in rows(tables["table5"]).items():
+        assert scores["PSNR_matched"] == rows(tables["tableS3"])[name]["PSNR"]
     assert rows(tables["tableS3"])["ours"]["PSNR"] > rows(tables["table5"])["ours"]["PSNR"]
     assert tables["table3"]["reported"][0]["rows"][1] == {
         "name": "cui",
@@ -69,6 +74,7 @@ def test_compare_reuses_the_tables_stages(cli):
     assert "train:" not in done.err
     (table,) = done.json
     assert [rows(table)[name]["PSNR"] for name in SYNTHESIZERS] == table5.loc[SYNTHESIZERS, "PSNR"].tolist()
+    assert rows(table)["brightened"]["PSNR"] == table5.loc["brightened", "PSNR"]
     assert all(
         rows(table)[name][column] > 0 for name in SYNTHESIZERS for column in ("KLD", "noise_KLD", "frames_per_s")
     )

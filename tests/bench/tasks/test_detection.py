@@ -135,12 +135,13 @@ def test_the_share_of_errors_due_to_extreme_objects():
 def test_nod_on_the_embedded_scenes(cli):
     (table,) = cli("run", "nod", *SMOKE, "--json").json
     variants = ["fine-tuned", "patch-light", "block-shuffle", "unet-scratch", "unet-pretrained", "everything"]
-    assert list(rows(table)) == [*variants, "lv", "cui", "lin", "ours", "matched", "bright-start"]
+    controls = ["bright-start", "clean", "brightened"]
+    assert list(rows(table)) == [*variants, "lv", "cui", "lin", "ours", "matched", *controls]
     records = [json.loads(Path(own["record"]).read_text()) for own in table["rows"]]
     trainings = [
         [step for step in own["stages"] if step["kind"] == "train" and "retina" in step["label"]] for own in records
     ]
-    assert len({own[0]["key"] for own in trainings}) == 1 and len({own[-1]["fingerprint"] for own in trainings}) >= 11
+    assert len({own[0]["key"] for own in trainings}) == 1 and len({own[-1]["fingerprint"] for own in trainings}) >= 12
     page = Path("leaderboards/nod.md").read_text()
     assert (
         all(f"{name}.png" in page for name in ("precision-recall", "features", "enhanced")) and "reported" not in page
@@ -155,11 +156,12 @@ def test_nod_as_downloaded_with_boxes_mapped_back(cli, nod):
         "        y, x = np.nonzero(image.min(2) > 140)\n"
         "        return [[x.min(), y.min(), x.max() + 1, y.max() + 1]], [1], ['car']\n"
     )
-    options = *SMOKE, "--data", "data", "--rows", "fine-tuned", "lv", "white.py:White", "--json"
+    options = *SMOKE, "--data", "data", "--rows", "fine-tuned", "lv", "clean", "brightened", "white.py:White", "--json"
     (table,) = cli("run", "nod", *options).json
     white = rows(table)["white.py:White"]
     assert table["data"] == "nod-sony" and (white["AP"], white["AP_extreme"], white["AP_gap"]) == (100, 100, 0)
-    assert "needs coco" in table["rows"][1]["unavailable"]["AP"]
+    empty = [row["name"] for row in table["rows"] if "needs coco" in row["unavailable"].get("AP", "")]
+    assert empty == ["lv", "clean", "brightened"]
     (table,) = cli("run", "nod", *options, "--set", "det_data=nod-nikon").json
     assert list(rows(table)["fine-tuned"]) == ["AP", "AP50", "AP75"]
     found = next(own for own in cli("data", "check", "data", "--json").json["sets"] if own["name"] == "nod")
