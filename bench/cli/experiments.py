@@ -21,7 +21,7 @@ class RunOptions:
 
     out: Annotated[Path, Parameter(help="Where results/ and leaderboards/ go.")] = Path()
     seed: Annotated[int, Parameter(help="The first seed.")] = 0
-    seeds: Annotated[int, Parameter(help="How many times to train each row. Naming a winner takes 3.")] = 1
+    seeds: Annotated[int, Parameter(help="How many times to train each row. Verdicts take 2, and a winner 3.")] = 1
     validation: Annotated[bool, Parameter(help="Test on a fixed hold-out of the training data.")] = False
     executor: Annotated[
         Literal["here", "serial", "slurm", "local"],
@@ -67,12 +67,15 @@ def _table_report(request: Request, how: RunOptions) -> _Report:
     from bench.records.verdicts import by_comparison
     from bench.reports import tables
     from bench.reports.publishing import run_and_publish
+    from bench.reports.verdict_tables import verdict_grids
 
     outcome = run_and_publish(request, how.out, how.executor)
     comparisons = by_comparison(outcome.records)
     grids = []
     for table, of_table in groupby(comparisons, key=lambda records: records[0].table):
-        grids += [*map(tables.measured_grid, of_table), *tables.reported_grids(table)]
+        for records in of_table:
+            grids += [tables.measured_grid(records), *verdict_grids(records)]
+        grids += tables.reported_grids(table)
     return _Report(list(map(tables.as_json, comparisons)), grids, bool(outcome.failures))
 
 

@@ -12,6 +12,7 @@ from bench.records.verdicts import by_comparison, is_ranked, merit
 from bench.reports.charts import chart
 from bench.reports.grids import Cell, Grid, Link, Value
 from bench.reports.tables import measured_grid
+from bench.reports.verdict_tables import verdict_grids
 from bench.runtime.scales import SCALES, scale_named
 
 _UNRANKED_TITLES = {
@@ -35,6 +36,7 @@ class Board(NamedTuple):
     records: Sequence[Record]
     grid: Grid  # all rows together, with the title and the notes
     grids_by_kind: list[Grid]  # the ranked rows, then each other kind
+    verdicts: list[Grid]  # one, or none
     chart: str | None  # SVG
     figures: list[Figure]
 
@@ -107,7 +109,8 @@ def _board(experiment: Experiment, records: Sequence[Record], results: Path) -> 
     grid = measured_grid(records)
     grid = grid._replace(notes=[*grid.notes, f"Measured with darkbench {' and '.join(versions)}."])
     figures = _figures(experiment, records, results)
-    return Board(records, grid, _grids_by_kind(records, grid), chart(records, experiment.chart), figures)
+    by_kind = _grids_by_kind(records, grid)
+    return Board(records, grid, by_kind, verdict_grids(records), chart(records, experiment.chart), figures)
 
 
 def _page_order(records: Sequence[Record]) -> tuple[int, bool, str, int, str]:

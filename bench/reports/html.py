@@ -78,6 +78,7 @@ def _image(content: bytes, media_type: str, caption: str) -> str:
 def _board(board: Board, results: Path) -> list[str]:
     """Return the elements that show one comparison."""
     elements = [f"<h3>{_text(board.grid.title)}</h3>", *map(_table, board.grids_by_kind), _notes(board.grid.notes)]
+    elements += map(_table, board.verdicts)
     if board.chart:
         elements.append(_image(board.chart.encode(), "image/svg+xml", "The same as a chart"))
     for figure in board.figures:

@@ -14,7 +14,8 @@ from darkbench_adapters.errors import InputError
 _MARK = "Made by `bench leaderboard` from results/. Do not edit."
 _LEGEND = (
     "Only retrained rows of one table, data set, scale and set of seeds are ranked together. A rank orders the means; "
-    "only bold marks a difference beyond doubt. Minutes are those of every stage behind a row, shared ones included."
+    "only a verdict or bold type marks a difference beyond doubt. Minutes are those of every stage behind a row, "
+    "shared ones included."
 )
 
 
@@ -22,6 +23,7 @@ def _section(board: Board) -> list[str]:
     """Return the Markdown blocks that show one comparison."""
     blocks = [f"## {markdown_text(board.grid.title)}\n", *map(to_markdown, board.grids_by_kind)]
     blocks.append("".join(f"- {markdown_text(note)}\n" for note in board.grid.notes))
+    blocks += map(to_markdown, board.verdicts)
     if board.chart:
         blocks.append(f"![The same as a chart](charts/{quote(board.slug)}.svg)\n")
     for figure in board.figures:

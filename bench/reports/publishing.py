@@ -11,6 +11,7 @@ from bench.experiments.table import PAPERS
 from bench.records.record import Record
 from bench.records.verdicts import by_comparison
 from bench.reports.leaderboards import write_leaderboards
+from bench.reports.verdict_tables import verdicts_as_json
 from bench.runtime import processes
 from bench.runtime.files import StrPath
 
@@ -38,6 +39,7 @@ def _frame(records: Sequence[Record]) -> pd.DataFrame:
         "data": first.data,
         "protocol": first.protocol,
         "intervals": {record.name: record.intervals for record in records},
+        **verdicts_as_json(records),
     }
     return frame
 
@@ -61,7 +63,8 @@ def run(
     """Train and score experiments, write their records and leaderboards, and return one frame a table and test set.
 
     Options are those of `bench run`: scale, data, cache, seed, device, rows, validation, and the
-    dictionaries overrides and weights. A frame's `attrs` name its table, scale and data, and hold the intervals.
+    dictionaries overrides and weights. A frame's `attrs` name its table, scale and data, and hold the intervals
+    and the verdicts.
     """
     return _frames(_request(names, (), seeds, options), out, executor)
 

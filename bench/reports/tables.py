@@ -10,8 +10,9 @@ import msgspec
 from bench.data.coverage import Coverage
 from bench.experiments.catalogue import all_experiments
 from bench.records.record import Record, record_path
-from bench.records.verdicts import SEEDS_FOR_A_WINNER, is_ranked, winner
+from bench.records.verdicts import SEEDS_FOR_A_WINNER, is_ranked, lacks_seeds
 from bench.reports.grids import Cell, Grid, Value, shown_interval
+from bench.reports.verdict_tables import by_column, verdicts_as_json
 from bench.runtime.scales import scale_named
 from bench.scoring.metrics import metric_of
 
@@ -34,7 +35,8 @@ def reported(table: str) -> list[Reported]:
 
 
 def _winners(records: Sequence[Record]) -> dict[str, str | None]:
-    return {column: winner(records, column) for column in records[0].columns}
+    winners = {column: found.winner() for column, found in by_column(records).items()}
+    return {column: winners.get(column) for column in records[0].columns}
 
 
 def _coverage(records: Sequence[Record]) -> list[Coverage]:
@@ -79,12 +81,15 @@ def _unavailable_notes(records: Sequence[Record]) -> list[str]:
     return [f"{', '.join(columns)} unavailable: {reason}." for reason, columns in columns_by_reason.items()]
 
 
-def _uncertainty_note(seed_count: int, *, has_winner: bool) -> str:
+def _uncertainty_note(records: Sequence[Record], *, has_winner: bool) -> str:
+    seed_count = len(records[0].seeds)
     sentences = ["Brackets are 95% intervals over test videos or images."]
     if seed_count > 1:
         sentences.append(f"Means of {seed_count} seeds, ± their standard deviation.")
-    if seed_count < SEEDS_FOR_A_WINNER:
-        sentences.append(f"{'One seed' if seed_count == 1 else 'Two seeds'}, so no winner is named.")
+    if lacks_seeds(records):
+        sentences.append("One seed, so there is no verdict and no winner is named.")
+    elif seed_count < SEEDS_FOR_A_WINNER:
+        sentences.append(f"With fewer than {SEEDS_FOR_A_WINNER} seeds, no winner is named.")
     elif has_winner:
         sentences.append("Bold marks a row that beats every other retrained row.")
     else:
@@ -102,7 +107,7 @@ def _notes(records: Sequence[Record], *, has_winner: bool) -> list[str]:
         notes.append(f"Settings changed: {changes}.")
     notes += [f"{record.name}: {record.about}." for record in records if record.about]
     notes += _unavailable_notes(records)
-    notes.append(_uncertainty_note(len(first.seeds), has_winner=has_winner))
+    notes.append(_uncertainty_note(records, has_winner=has_winner))
     return notes
 
 
@@ -190,5 +195,6 @@ def as_json(records: Sequence[Record]) -> dict[str, Any]:
         "coverage": coverage[0] | {"test_sets": coverage} if coverage else None,
         "rows": [_row_as_json(record) for record in records],
         "winners": _winners(records),
+        **verdicts_as_json(records),
         "reported": [_reported_as_json(figures) for figures in reported(first.table)],
     }

@@ -109,22 +109,6 @@ def over_seeds(runs: Sequence[Estimate]) -> Estimate:
     )
 
 
-def paired_interval(first: Sequence[Estimate], second: Sequence[Estimate]) -> Interval | None:
-    """Return the interval of a difference over several seeds, counting both the test set and the seeds."""
-    by_seed = [score.minus(other) for score, other in zip(first, second, strict=True)]
-    seeds = len(by_seed)
-    mean = over_seeds(by_seed)
-    test_variance = mean.variance()
-    seed_variance = float(np.var([difference.value for difference in by_seed], ddof=1)) / seeds
-    variance = test_variance + seed_variance
-    if not math.isfinite(variance):
-        return None
-    # Welch and Satterthwaite's degrees of freedom.
-    denominator = test_variance**2 / (len(mean.left_out) - 1) + seed_variance**2 / (seeds - 1)
-    freedom = variance**2 / denominator if denominator else 1
-    return _student_interval(mean.value, variance, freedom, mean.bounds)
-
-
 def interval_notes(*summaries: dict[str, Any]) -> list[str]:
     """Return a note on the scores of these summaries that have a value but no interval."""
     names = dict.fromkeys(

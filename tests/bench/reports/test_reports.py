@@ -9,52 +9,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import msgspec
-import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from bench.records.record import Record, SeedScore, read_records, record_path, write_record
-from bench.records.verdicts import winner
+from bench.records.record import read_records, record_path, write_record
 from bench.reports.grids import print_grids, to_csv, to_latex, to_markdown
 from bench.reports.tables import as_json, measured_grid
-from bench.runtime.provenance import Environment
-from bench.scoring.estimates import mean_of
 from tests.support import ROOT
+from tests.support.records import record
 
 AWKWARD = "=a|b <script> 50%_x *[y](z)* \\ & `q` [bold]"
-
-
-def record(name, gains, kind="retrained", metric="PSNR", **more):
-    """Videos differ far more than methods do, so only a paired comparison can tell these rows apart."""
-    rng = np.random.default_rng(len(name))
-    runs = [mean_of(np.linspace(10, 30, 12) + gain + rng.normal(0, 0.05, 12)) for gain in gains]
-    fields = {
-        "format": 1,
-        "table": "table5",
-        "scale": "small",
-        "data": "lol",
-        "comparison": "c0ffee00",
-        "protocol": "Made up for a test.",
-        "columns": [metric],
-        "name": name,
-        "position": 0,
-        "kind": kind,
-        "about": "",
-        "metrics": {metric: float(np.mean([run.value for run in runs]))},
-        "intervals": {metric: runs[0].interval()},
-        "seed_spread": {},
-        "unavailable": {},
-        "seeds": list(range(len(gains))),
-        "overrides": {},
-        "validation": False,
-        "command": "",
-        "fingerprints": {},
-        "seconds": 1.0,
-        "environment": Environment(None, False, {}, {}),
-        "by_seed": {metric: [SeedScore(run.value, run.left_out.tolist()) for run in runs]},
-        "stages": [],
-    }
-    return Record(**fields | more)
 
 
 @pytest.mark.parametrize(
@@ -67,14 +31,13 @@ def test_a_winner_needs_three_seeds_and_a_paired_interval_without_zero(gains, ex
         record("base", [0] * len(gains)),
         record("real-pairs", [9] * len(gains), "control"),
     ]
-    assert winner(rivals, "PSNR") == expected
+    assert as_json(rivals)["winners"] == {"PSNR": expected}
     assert ("**" in to_markdown(measured_grid(rivals))) == bool(expected)
 
 
 def test_lower_wins_where_lower_is_better():
-    assert (
-        winner([record("high", [1, 1, 1], metric="LPIPS"), record("low", [0, 0, 0], metric="LPIPS")], "LPIPS") == "low"
-    )
+    rows = [record("high", [1, 1, 1], metric="LPIPS"), record("low", [0, 0, 0], metric="LPIPS")]
+    assert as_json(rows)["winners"] == {"LPIPS": "low"}
 
 
 def test_text_stays_text(capsys):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bench.scoring import ap
-from bench.scoring.estimates import mean_of, paired_interval
+from bench.scoring.estimates import mean_of
 
 
 def two_models(rng, videos, classes):
@@ -61,16 +61,3 @@ def test_the_interval_of_a_mean_is_students():
 def test_units_that_all_score_alike_give_no_interval(value):
     same = mean_of([value] * 7, bounds=(0, 100))
     assert same.interval() is None
-    assert paired_interval([same] * 3, [mean_of([0.7] * 7)] * 3) is None
-
-
-@pytest.mark.parametrize(("between_seeds", "between_videos"), [(1, 0.1), (0.1, 3), (0.5, 2)])
-def test_equal_methods_are_rarely_told_apart(between_seeds, between_videos):
-    rng = np.random.default_rng(0)
-
-    def method():
-        suits = rng.normal(0, between_videos, 20)
-        return [mean_of(suits + rng.normal(0, between_seeds) + rng.normal(0, 0.1, 20)) for _ in range(3)]
-
-    intervals = [paired_interval(method(), method()) for _ in range(1000)]
-    assert 0.02 < np.mean([not low <= 0 <= high for low, high in intervals]) < 0.08

@@ -1,0 +1,124 @@
+"""Verdicts as a table and as JSON: each row against the best, the groups of ties, and the resolution."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from string import ascii_lowercase
+from typing import Any
+
+from bench.records.record import Record
+from bench.records.verdicts import Difference, HeadEffect, Verdicts, head_effect, verdicts
+from bench.reports.grids import Cell, Grid, Value
+from bench.scoring.metrics import metric_of
+
+
+def by_column(records: Sequence[Record]) -> dict[str, Verdicts]:
+    """Return the verdicts of each column that has any."""
+    return {column: found for column in records[0].columns if (found := verdicts(records, column))}
+
+
+def _text(value: float, column: str) -> str:
+    return f"{value:.{metric_of(column).decimals}f}"
+
+
+def _group_letters(found: Verdicts, record: Record) -> str:
+    """Return a letter for each group that a row is in."""
+    letters = ""
+    for number, group in enumerate(found.groups()):
+        if any(found.rows[place] is record for place in group):
+            round_number, letter = divmod(number, len(ascii_lowercase))
+            letters += f"{ascii_lowercase[letter]}{round_number or ''}"
+    return letters
+
+
+def _minutes_per_seed(records: Sequence[Record]) -> float:
+    """Return the time that one seed of these rows took, counting shared stages once."""
+    seconds = {stage.key: stage.seconds for record in records for stage in record.stages}
+    return sum(seconds.values()) / 60 / len(records[0].seeds)
+
+
+def _finer_note(records: Sequence[Record], column: str, found: Verdicts) -> str:
+    assert found.finer is not None and found.resolution is not None
+    further_seeds = found.finer.seeds - len(records[0].seeds)
+    needs = []
+    if further_seeds:
+        minutes = math.ceil(further_seeds * _minutes_per_seed(records))
+        needs.append(f"{found.finer.seeds} seeds in all (about {minutes:,} more minutes of work)")
+    if found.finer.test_factor > 1:
+        needs.append(f"a test set {found.finer.test_factor} times as large")
+    return f"To resolve {_text(found.resolution / 2, column)} in {column} would take {' and '.join(needs)}."
+
+
+def _head_note(effect: HeadEffect, column: str) -> str:
+    value, interval, verdict = effect.difference
+    change = " ".join(Value(value, metric_of(column).decimals, interval).parts())
+    models = f"on average over {len(effect.models)} models" if len(effect.models) > 1 else f"in {effect.models[0]}"
+    note = f"The ELVIS head changes {column} by {change}, {models}: {verdict}."
+    if effect.resolution is not None:
+        note += f" An effect of {_text(effect.resolution, column)} would be found 80% of the time."
+    return note
+
+
+def _notes(records: Sequence[Record], columns: dict[str, Verdicts]) -> list[str]:
+    column, first = next(iter(columns.items()))
+    notes = [
+        "Rows that share a letter in a column were not told apart, which does not show them equal. Differences are "
+        "paired, count the seeds and the test set, and are corrected for every pair of rows in their column."
+    ]
+    if any(difference.interval is None for (_, other), difference in first.differences.items() if other == first.best):
+        notes.append("A difference without brackets has no spread to measure it against, so it counts as a tie.")
+    resolutions = [f"{name} {_text(found.resolution, name)}" for name, found in columns.items() if found.resolution]
+    if resolutions:
+        notes.append(f"Resolution, the least difference that is found 80% of the time: {', '.join(resolutions)}.")
+    if first.finer:
+        notes.append(_finer_note(records, column, first))
+    if effect := head_effect(records, column):
+        notes.append(_head_note(effect, column))
+    return notes
+
+
+def verdict_grids(records: Sequence[Record]) -> list[Grid]:
+    """Return the table of a comparison's verdicts, or nothing if it has none."""
+    columns = by_column(records)
+    if not columns:
+        return []
+    column, first = next(iter(columns.items()))
+    rows: list[list[Cell]] = []
+    for place, record in enumerate(first.rows):
+        against_best: list[Cell] = ["", ""]
+        if place != first.best:
+            value, interval, verdict = first.differences[place, first.best]
+            against_best = [Value(value, metric_of(column).decimals, interval), verdict]
+        rows.append([record.name, *against_best, *(_group_letters(found, record) for found in columns.values())])
+    best = first.rows[first.best].name
+    title = f"{records[0].table} on {records[0].data}: verdicts against {best}, and groups"
+    return [Grid(title, ["row", f"{column} less {best}", "verdict", *columns], rows, _notes(records, columns))]
+
+
+def _difference_as_json(difference: Difference, column: str) -> dict[str, Any]:
+    low, high = difference.interval or (None, None)
+    return {"metric": column, "value": difference.value, "low": low, "high": high, "verdict": difference.verdict}
+
+
+def verdicts_as_json(records: Sequence[Record]) -> dict[str, Any]:
+    """Return the keys that a comparison's verdicts have in `bench run --json`. Each is None without verdicts."""
+    columns = by_column(records)
+    differences = []
+    groups = {}
+    effects = {}
+    for column, found in columns.items():
+        names = [record.name for record in found.rows]
+        for first, second in combinations(range(len(names)), 2):
+            difference = _difference_as_json(found.differences[first, second], column)
+            differences.append({"a": names[first], "b": names[second], **difference})
+        groups[column] = [[names[place] for place in group] for group in found.groups()]
+        if effect := head_effect(records, column):
+            about = {"models": effect.models, "resolution": effect.resolution}
+            effects[column] = _difference_as_json(effect.difference, column) | about
+    return {
+        "differences": differences or None,
+        "resolution": {column: found.resolution for column, found in columns.items()} or None,
+        "groups": groups or None,
+        "finer": {column: found.finer._asdict() for column, found in columns.items() if found.finer} or None,
+        "head_effect": effects or None,
+    }
