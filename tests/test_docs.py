@@ -51,6 +51,10 @@ def test_commands_run(page, cli):
         )
     for folder in ("frames", "more-nights", "reference", "output", "real", "synthetic"):
         save_frames(Path(folder), clip)
+    for folder in ("set/images", "set/parts", "set/thermal"):
+        save_frames(Path(folder), clip)
+    for name in ("set/photo.HEIC", "set/paper.pdf"):
+        Path(name).write_bytes(b"unreadable")
     trees.youtube_vis(Path("ytvis_2019"))
     write_record(Path("results"), read_record(ROOT / "tests/released/0.1.0/record.json"))
     tracks, boxes = (

@@ -83,7 +83,7 @@ def _unavailable_notes(records: Sequence[Record]) -> list[str]:
 
 def _uncertainty_note(records: Sequence[Record], *, has_winner: bool) -> str:
     seed_count = len(records[0].seeds)
-    sentences = ["Brackets are 95% intervals over test videos or images."]
+    sentences = ["Brackets are 95% intervals over test videos, scenes or images."]
     if seed_count > 1:
         sentences.append(f"Means of {seed_count} seeds, ± their standard deviation.")
     if lacks_seeds(records):

@@ -218,7 +218,8 @@ def numbered(keys):
 
 @pytest.mark.parametrize("name", ["minvis-swinl", "genvis-r50+elvis", "dvis-vitl", "dvis-offline-r50"])
 def test_whole_models_load_strictly(name, tmp_path):
-    method, backbone, elvis = registry.split_vis_name(name)
+    method, _, backbone = name.removesuffix("+elvis").rpartition("-")
+    elvis = name.endswith("+elvis")
     tensors = numbered(authors_keys(method, backbone, elvis=elvis))
     torch.save({"model": tensors, "iteration": 9}, tmp_path / "model.pth")
     model = recipe_at(name, "paper").model

@@ -116,7 +116,8 @@ def test_boxes_follow_their_image_through_the_geometry(tmp_path_factory, seed):
     down, across = np.nonzero(image[..., 0] > 140)
     for box in boxes:
         assert box == pytest.approx([across.min(), down.min(), across.max() + 1, down.max() + 1], abs=1.5)
-    assert len(boxes) or len(down) < 0.3 * 160 * 120 * (140 / 225) ** 2
+    # A box is dropped when under 30% of it shows. The lit pixels of its edge may be only partly covered.
+    assert len(boxes) or not len(down) or np.ptp(down) * np.ptp(across) < 0.3 * 160 * 120 * (140 / 225) ** 2
 
 
 def test_extreme_objects_of_the_embedded_scenes_are_the_darker():
