@@ -99,13 +99,13 @@ def _pooled_spread(values: Floats) -> SeedSpread:
 
 
 def _stands_out(values: Floats, others: Floats) -> bool:
-    """Return whether the one row that `others` lacks varies more than they do, by an F test at 5% over all rows."""
+    """Return whether the one row that `others` lacks varies more than they do, by an F test at 1% over all rows."""
     from scipy.special import fdtri
 
     row_count, seeds = values.shape
     among_others = _row_variances(others).sum()
     added = _row_variances(values).sum() - among_others
-    critical = fdtri(seeds - 1, (row_count - 2) * (seeds - 1), 1 - (1 - CONFIDENCE) / row_count)
+    critical = fdtri(seeds - 1, (row_count - 2) * (seeds - 1), 1 - 0.01 / row_count)
     return bool(added > critical * among_others / (row_count - 2))
 
 
@@ -122,6 +122,8 @@ def seed_spreads(rows: Sequence[Sequence[Estimate]]) -> list[SeedSpread]:
         most_erratic = pool[int(_row_variances(values[pool]).argmax())]
         others = [row for row in pool if row != most_erratic]
         if _stands_out(values[pool], values[others]):
+            # What the steadier rows show says nothing about those that were taken out.
+            spreads = {row: spread._replace(freedom_per_seed=1) for row, spread in spreads.items()}
             spreads |= dict.fromkeys(others, _pooled_spread(values[others]))
         pool = others
     return [spreads.get(row, _NO_SPREAD) for row in range(len(rows))]
