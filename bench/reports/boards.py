@@ -51,6 +51,7 @@ class Leaderboard(NamedTuple):
 
     name: str
     title: str
+    question: str
     topic: str  # its heading in the index
     boards: list[Board]
 
@@ -128,5 +129,5 @@ def read_leaderboards(results: Path) -> list[Leaderboard]:
     for name, experiment in experiments.items():
         boards = [_board(experiment, records, results) for records in comparisons if records[0].table == name]
         if boards:
-            leaderboards.append(Leaderboard(name, experiment.title, experiment.topic, boards))
+            leaderboards.append(Leaderboard(name, experiment.title, experiment.question, experiment.topic, boards))
     return leaderboards

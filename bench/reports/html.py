@@ -100,6 +100,7 @@ def report(leaderboards: Sequence[Leaderboard], results: Path, mark: str, legend
     ]
     for name, leaderboard in zip(names, leaderboards, strict=True):
         elements.append(f'<h2 id="{name}">{name}: {_text(leaderboard.title)}</h2>')
+        elements.append(f"<p>{_text(leaderboard.question)}</p>")
         for board in leaderboard.boards:
             elements += _board(board, results)
         elements += map(_table, reported_grids(leaderboard.name))

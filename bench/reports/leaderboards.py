@@ -34,7 +34,8 @@ def _section(board: Board) -> list[str]:
 
 
 def _markdown_page(leaderboard: Leaderboard) -> str:
-    blocks = [f"<!-- {_MARK} -->\n\n# {leaderboard.name}: {leaderboard.title}\n"]
+    heading = markdown_text(f"{leaderboard.name}: {leaderboard.title}")
+    blocks = [f"<!-- {_MARK} -->\n\n# {heading}\n", f"{markdown_text(leaderboard.question)}\n"]
     for board in leaderboard.boards:
         blocks += _section(board)
     blocks += [to_markdown(grid, level=2) for grid in reported_grids(leaderboard.name)]

@@ -39,8 +39,8 @@ def _frame(records: Sequence[Record]) -> pd.DataFrame:
         "data": first.data,
         "protocol": first.protocol,
         "intervals": {record.name: record.intervals for record in records},
-        **verdicts_as_json(records),
     }
+    frame.attrs.update(verdicts_as_json(records).items())
     return frame
 
 
