@@ -184,9 +184,10 @@ def tracking(seed: int) -> Values:
 
     values: Values = {}
     for name in ("minvis-r10", "genvis-r10", "dvis-r10"):
-        module = _built(_recipe(name).model).eval()
+        adapter = _recipe(name).model
+        module = _built(adapter).eval()
         rng = rng_for("queries")
-        objects = rng.standard_normal((module.size.queries, module.size.width))
+        objects = rng.standard_normal((adapter.size.queries, adapter.size.width))
         states = np.stack([rng.permutation(objects) + 0.05 * rng.standard_normal(objects.shape) for _ in range(6)])
         with torch.no_grad():
             scores, tracks = module.associate(torch.tensor(states).float())

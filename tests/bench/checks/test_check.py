@@ -11,7 +11,7 @@ from bench.scoring import ap
 from darkbench_adapters.synthesis import synthesizers
 from darkbench_reference.synth import elvis
 from darkbench_reference.vis import minvis
-from tests.bench.reports.test_reports import record
+from tests.support.records import record
 
 
 def doubled_read_noise(patch):
