@@ -41,7 +41,8 @@ def test_an_outside_task_gets_a_record_a_table_and_a_leaderboard(cli, extension)
     records = {record.name: record for record in read_records(Path("results"))}
     assert set(records) == {"lv", "cui", "clean"}
     assert records["clean"].metrics == {"accuracy": 87.5}
-    assert "Synthesizers, judged by a classifier" in printed
+    assert "classify measured on stills" in printed
+    assert "Synthesizers, judged by a classifier" in Path("leaderboards/classify.md").read_text()
     assert "87.5" in printed
     assert "87.5" in Path("leaderboards/classify.md").read_text()
     assert "Classification" in Path("leaderboards/README.md").read_text()
