@@ -34,6 +34,7 @@ class Phase(Struct, frozen=True, forbid_unknown_fields=True):
     warmup: float = 0.0
     drops: tuple[float, ...] = ()  # the rate falls tenfold at each
     cosine_periods: tuple[float, ...] = ()
+    average: Annotated[float, Meta(ge=0, le=1)] = 0.0  # the result is the mean of the weights over this last share
     micro_batch: Count | None = None  # samples a process holds at once; gradients accumulate over the rest
 
     frames: Count = 1

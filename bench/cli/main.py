@@ -36,12 +36,12 @@ for command in (
     footage.synth,
     footage.profile,
     footage.predict,
-    upkeep.check,
 ):
     app.command(command)
 app.command(experiments.list_names, name="list")
 app.command(score.app)
 app.command(data.app)
+app.command(upkeep.checks)
 app.command(upkeep.adapter)
 app.command(upkeep.cache)
 

@@ -1,12 +1,13 @@
 """`bench check`, `bench adapter` and `bench cache`."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from bench.cli.options import DEFAULT_OUTPUT, Json, Names, Output, print_json
+from bench.cli.options import DEFAULT_OUTPUT, Assignments, Json, Names, Output, print_json
 from darkbench_adapters.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -14,12 +15,14 @@ if TYPE_CHECKING:
 
 _MEBIBYTE = 2**20
 
+checks = App(name="check", help="Compare with a baseline, and exit with 1 on a regression; or check a device.")
 adapter = App(name="adapter", help="Check a method against what its role asks.")
 cache = App(name="cache", help="Show or prune the cache.")
 
 Cache = Annotated[Path | None, Parameter(help="Where stages are kept (or BENCH_CACHE).")]
 
 
+@checks.default
 def check(
     results: Path | None = None,
     *,
@@ -63,6 +66,48 @@ def check(
     return int(failed)
 
 
+@checks.command(name="device")
+def check_device(
+    *models: str,
+    device: str | None = None,
+    scale: str | None = None,
+    seconds: float | None = None,
+    overrides: Annotated[Assignments, Parameter(name="--set")] = (),
+    output: Output = DEFAULT_OUTPUT,
+) -> int:
+    """Time every model's training step and inference on a device, and compare them with the CPU's.
+
+    Args:
+        models: Only these.
+        device: cpu, cuda, cuda:1 and so on. By default a GPU, if there is one.
+        scale: The size of the models. By default paper on a GPU, and small on a CPU.
+        seconds: How long each training is timed. By default 8 on a GPU, and 2 on a CPU.
+        overrides: NAME=VALUE, such as micro_batch=1. Several may follow.
+    """
+    import msgspec
+
+    from bench.checks.device import measuring, report
+    from bench.reports.grids import print_grids
+    from bench.runtime.device_notice import announce_device
+    from bench.runtime.scales import PAPER, SMALL
+    from bench.stages.run import make_run
+    from darkbench_adapters.tensors import best_device
+
+    if seconds is not None and not 0 <= seconds < math.inf:
+        raise InputError("--seconds must be a number of at least 0.")
+    on_cpu = best_device(device).type == "cpu"
+    run = make_run(scale or (SMALL if on_cpu else PAPER).name, overrides=overrides, device=device, plain=True)
+    announce_device(device, expects_gpu=run.scale.expects_gpu)
+    usual_seconds = 2 if on_cpu else 8
+    conditions, outcomes = measuring.check_device(run, models, usual_seconds if seconds is None else seconds)
+    passed = all(outcome.result != "failed" for outcome in outcomes)
+    if output.is_json:
+        print_json({"passed": passed, "scale": run.scale.name, **conditions, "models": msgspec.to_builtins(outcomes)})
+    else:
+        print_grids(report.device_grids(run.scale.name, conditions, outcomes), output.format)
+    return int(not passed)
+
+
 @adapter.command(name="check")
 def check_adapter(name: str, /, *, json: Json = False) -> int:
     """Run the conformance suite: shapes, types, seeding, and no change to the input.
@@ -76,8 +121,8 @@ def check_adapter(name: str, /, *, json: Json = False) -> int:
     role, verdicts = check_adapter(name)
     passed = all(verdict.passed for verdict in verdicts)
     if json:
-        checks = [verdict._asdict() for verdict in verdicts]
-        print_json({"name": name, "role": role, "passed": passed, "checks": checks})
+        entries = [verdict._asdict() for verdict in verdicts]
+        print_json({"name": name, "role": role, "passed": passed, "checks": entries})
     else:
         article = "an" if role[0] in "aeiou" else "a"
         rows = [["ok" if verdict.passed else "FAILED", verdict.check, verdict.cause] for verdict in verdicts]

@@ -1,7 +1,8 @@
 """Where a model runs, in what precision, and from which seed."""
 
 import random
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,18 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     """Return a context in which models run at this precision."""
     return torch.autocast(device.type, torch.bfloat16) if uses_bfloat16(device, precision) else nullcontext()
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Keep a GPU from rounding the operands of float32 convolutions to TF32's 10 bits, as it does by default."""
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    previous = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = previous
 
 
 def conditions(device: torch.device, precision: str) -> dict[str, str]:

@@ -31,6 +31,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     detector: str | None = None  # that of every row, if not the scale's RetinaNet
     train_images: Count | None = None
     test_images: Count | None = None
+    start_seed: int | None = None  # of the starts and estimators, which all seeds then share; None follows --seed
     overlap: Literal["refuse", "allow"] = "refuse"  # of test pictures that are training pictures too
     precision: Literal["mixed", "float32"] = "mixed"  # mixed is bfloat16 where the hardware has it
 

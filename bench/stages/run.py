@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,15 @@ class Run:
         """The scale's settings, with the changes of --set."""
         changes = {key: value for key, value in self.overrides.items() if key in Settings.__struct_fields__}
         return with_changes(self.scale.settings, changes)
+
+    def for_shared_training(self) -> Run:
+        """Return this run with the seed of what its rows share, such as their start."""
+        seed = self.settings.start_seed
+        return self if seed is None else replace(self, seed=seed)
+
+    def for_test_sets(self) -> Run:
+        """Return this run with the seeds at 0, since a darkened test set must be the same whatever they are."""
+        return replace(self, seed=0, overrides={**self.overrides, "start_seed": None})
 
     def phase(self, phase: Phase) -> Phase:
         """Return the phase with the overrides for all phases, and then those for itself."""

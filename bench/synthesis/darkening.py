@@ -1,7 +1,7 @@
 """Darkening within an experiment: training clips, and test sets that are darkened once and stored."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -113,7 +113,7 @@ def frozen_dark(
     resizing: Resizing = "area",
 ) -> Stage[Videos]:
     """Return the stage of the test videos darkened once. Neither the profiles nor the noise follow the run's seed."""
-    test_darkening = video_darkening(replace(run, seed=0), name, dark or pooled_dark(run))
+    test_darkening = video_darkening(run.for_test_sets(), name, dark or pooled_dark(run))
     return refilmed(
         videos,
         side,

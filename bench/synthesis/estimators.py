@@ -1,6 +1,7 @@
 """The networks that read a profile from dark footage: training them, and measuring their error."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -38,6 +39,11 @@ def _clean_crop(videos: Sequence[Footage], phase: Phase, seed: int, index: int) 
     return sampling.read_crop(video, indices, phase.crop, (rng.random(), rng.random()))
 
 
+def estimator_sample(adapter: Estimator, videos: Sequence[Footage], phase: Phase, seed: int, index: int) -> Any:
+    """Return an estimator's training sample of that number: a crop of the clean videos, darkened at random."""
+    return adapter.sample(_clean_crop(videos, phase, seed, index), rng_for(seed, "dark", index))
+
+
 def trained_estimator(run: Run, name: str) -> TrainedModel[Estimator]:
     """Return an estimator with its given checkpoint, or trained on the VIS training set with known darkening."""
     method = methods.model(name, run.scale, ESTIMATOR)
@@ -46,14 +52,9 @@ def trained_estimator(run: Run, name: str) -> TrainedModel[Estimator]:
     clean = footage_of(vis_data(run).train)
 
     def feed(adapter: Estimator, phase: Phase) -> Feed:
-        seed = derive(run.seed, phase.name)
+        return Feed(clean.label, {}, [clean], lambda seed: partial(estimator_sample, adapter, clean.value, phase, seed))
 
-        def sample(index: int) -> Any:
-            return adapter.sample(_clean_crop(clean.value, phase, seed, index), rng_for(seed, "dark", index))
-
-        return Feed(clean.label, {}, [clean], lambda: sample)
-
-    return trained(run, name, estimator_recipe(run, name), feed)
+    return trained(run.for_shared_training(), name, estimator_recipe(run, name), feed)
 
 
 def estimator_errors(run: Run, name: str, *, constant: bool = False) -> Stage[Scores]:

@@ -8,7 +8,6 @@ import msgspec
 
 from bench.runtime import methods
 from bench.runtime.extensions import code_behind
-from bench.runtime.seeds import derive
 from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
@@ -65,9 +64,8 @@ def train[Data](
         data = real_dark if phase.dark and real_dark else labelled
         extra = stills() if phase.stills_share else None
         used_parts = parts if phase.dark else ()
-        seed = derive(run.seed, phase.name)
 
-        def sampler() -> Callable[[int], Any]:
+        def sampler(seed: int) -> Callable[[int], Any]:
             split = data.value
             still_images = extra.value if extra else None
             return lambda number: task.sample(split, Draw(adapter, phase, seed, number, darkening, still_images))

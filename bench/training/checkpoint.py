@@ -22,16 +22,17 @@ _SAVING_SHARE = 0.02  # the largest share of the training time that saving may t
 class Checkpoint:
     """The weights, the optimiser and the step. Random state and the place in the data follow from the step."""
 
-    def __init__(self, file: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> None:
-        self.file = file
+    def __init__(self, file: Path | None, module: nn.Module, optimiser: torch.optim.Optimizer, average: list[torch.Tensor]) -> None:
+        self.file = file  # None for a training that is never resumed
         self.module = module
         self.optimiser = optimiser
+        self.average = average  # of the weights so far, where the phase keeps one
         self.memory: dict[Any, Any] = getattr(module, "training_memory", {})  # state that is not a weight
         self.next_save_time = time.monotonic() + LEAST_SECONDS
 
     def restore(self) -> Curve:
         """Load the checkpoint into the module and the optimiser, and return the losses so far: none at a new start."""
-        if not self.file.exists():
+        if self.file is None or not self.file.exists():
             return []
         try:
             with zipfile.ZipFile(self.file) as archive:
@@ -45,6 +46,7 @@ class Checkpoint:
         self.module.load_state_dict(state["module"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.memory.update(state.get("memory", {}))
+        self.average[:] = state.get("average", [])
         curve: Curve = state["curve"]
         return curve
 
@@ -52,7 +54,7 @@ class Checkpoint:
         """Write the checkpoint if one is due, or at once with `now`. Only the main process writes."""
         start = time.monotonic()
         is_due = now or start >= self.next_save_time
-        if not (is_due and processes.is_main()):
+        if self.file is None or not (is_due and processes.is_main()):
             return
         state = {
             "module": self.module.state_dict(),
@@ -60,6 +62,7 @@ class Checkpoint:
             "format": 1,
             "curve": curve,
             "memory": self.memory,
+            "average": self.average,
         }
         content = io.BytesIO()
         torch.save(state, content)

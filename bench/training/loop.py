@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from bench.runtime.devices import autocast, conditions, make_accelerator, move_t
 from bench.runtime.progress import track
 from bench.runtime.seeds import derive
 from bench.training import loader
+from bench.training.averaging import WeightAverage
 from bench.training.batch_norm import sound_batch_norm_gradients
 from bench.training.checkpoint import Checkpoint, Curve
 from bench.training.curves import curve_logger
@@ -22,6 +23,13 @@ from bench.training.optimiser import make_optimiser, rate_factor
 from bench.training.signals import deferred_stop_signals
 from darkbench_adapters.phases import Phase
 from darkbench_adapters.protocols import Learner, Remembering, SplitLearner
+
+
+class StepTime(NamedTuple):
+    """How long one step took, and how much of that it waited for its samples, in seconds."""
+
+    seconds: float
+    data_wait: float
 
 
 class _MicroBatch:
@@ -87,25 +95,27 @@ def train(
     seed: int,
     device: torch.device,
     precision: str,
-    resume: Path,
+    resume: Path | None,
     events: Path | None = None,
+    until: Callable[[Sequence[StepTime]], bool] = lambda times: False,
 ) -> dict[str, Any]:
     """Train the module in place through one phase, and return notes for the record.
 
     `sample(index)` makes the phase's sample of that number. `resume` is the checkpoint file, from which a stopped
-    training goes on, and `events` is the folder for TensorBoard's curves.
+    training goes on, and `events` is the folder for TensorBoard's curves. `until` can end the phase early.
     """
     accelerator = make_accelerator()
     if processes.count() > 1 and device.type == "cuda":
         module = nn.SyncBatchNorm.convert_sync_batchnorm(module)
     move_to_device(module, device, learner).train()
     optimiser = make_optimiser(module, phase)
-    checkpoint = Checkpoint(resume, module, optimiser)
+    average = WeightAverage(module, phase)
+    checkpoint = Checkpoint(resume, module, optimiser, average.mean)
     curve = checkpoint.restore()
     first_step = len(curve)
     objective = accelerator.prepare(_Objective(learner, module))
     batches_by_step = loader.micro_batches(sample, phase, first_step, loader.worker_count(device))
-    data_wait_seconds = 0.0
+    times: list[StepTime] = []
     start = time.monotonic()
 
     def accumulate_gradients(step: int, micro_batches: Sequence[Sequence[Any]]) -> dict[str, float]:
@@ -137,9 +147,9 @@ def train(
             for group in optimiser.param_groups:
                 group["lr"] = group["full_rate"] * factor
 
-            wait_start = time.monotonic()
+            step_start = time.monotonic()
             micro_batches = next(batches_by_step)
-            data_wait_seconds += time.monotonic() - wait_start
+            data_wait = time.monotonic() - step_start
 
             losses = accumulate_gradients(step, micro_batches)
             del micro_batches  # or two steps' samples would be in memory while the next are loaded
@@ -150,12 +160,17 @@ def train(
                 nn.utils.clip_grad_norm_(module.parameters(), phase.clip_norm, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
+            average.update(step)
 
             curve.append(losses)
             logged_losses = {f"loss/{name}": value for name, value in losses.items()}
             log(step, logged_losses | {"loss/total": total_loss, "rate": phase.rate * factor})
             checkpoint.save(curve)
             stop_if_signalled(lambda: checkpoint.save(curve, now=True))
+            times.append(StepTime(time.monotonic() - step_start, data_wait))
+            if until(times):
+                break
+    average.apply()
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
         raise FloatingPointError(f"The weights are not finite after the last step of {phase.name}.")
 
@@ -164,5 +179,5 @@ def train(
     if first_step:
         notes["resumed_at_step"] = first_step  # the stage's seconds then cover only the rest
     notes["final_losses"] = _final_losses(curve)
-    notes["data_wait_share"] = round(data_wait_seconds / (time.monotonic() - start), 3)
+    notes["data_wait_share"] = round(sum(step.data_wait for step in times) / (time.monotonic() - start), 3)
     return notes

@@ -34,7 +34,7 @@ class Feed(NamedTuple):
     label: str
     settings: Mapping[str, Any]
     inputs: Sequence[Stage[Any] | None]
-    sampler: Callable[[], Callable[[int], Any]]  # called only when training is really needed
+    sampler: Callable[[int], Callable[[int], Any]]  # from a seed to a sample's maker; called only for a real training
     parts: Sequence[Stage[Path] | None] = ()  # among the inputs: weights of parts that were trained apart
 
 
@@ -53,7 +53,7 @@ def _downloads(adapter: object) -> Sequence[str]:
     return getattr(adapter, "needs", [pretrained] if pretrained else [])
 
 
-def _precision(run: Run, adapter: object) -> str:
+def precision_for(run: Run, adapter: object) -> str:
     """Return the run's precision, or float32 for code from elsewhere that was not written for a lower one."""
     return "float32" if getattr(adapter, "is_third_party", False) else run.settings.precision
 
@@ -124,7 +124,7 @@ class TrainedModel[Adapter: Predictor]:
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
         device = devices.pick_device(run.device)
-        precision = "float32" if self.has_authors_weights else _precision(run, self.adapter)
+        precision = "float32" if self.has_authors_weights else precision_for(run, self.adapter)
         with torch.no_grad(), devices.autocast(device, precision):
             yield devices.move_to_device(module, device, self.adapter).eval(), devices.conditions(device, precision)
 
@@ -194,7 +194,8 @@ def trained[Adapter: Learner[Any]](
         phase = run.phase(step.phase)
         if phase.batch % processes.count():
             raise InputError(f"{processes.count()} processes cannot share a batch of {phase.batch}. Use --set batch=N.")
-        weights = _phase_stage(run, name, step.model, phase, feed(step.model, phase), weights, class_count)
+        seeded = run if phase.dark else run.for_shared_training()
+        weights = _phase_stage(seeded, name, step.model, phase, feed(step.model, phase), weights, class_count)
     return TrainedModel(name, recipe.model, weights, class_count, recipe.test_side)
 
 
@@ -233,10 +234,10 @@ def _phase_stage(
             adapter,
             module,
             phase,
-            feed.sampler(),
+            feed.sampler(derive(run.seed, phase.name)),
             seed=run.seed,
             device=devices.pick_device(run.device),
-            precision=_precision(run, adapter),
+            precision=precision_for(run, adapter),
             resume=resume,
             events=run.cache.root / EVENTS / f"{curve_name}-{folder.stem}",
         )

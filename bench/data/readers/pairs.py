@@ -16,7 +16,7 @@ from darkbench_adapters.errors import InputError
 _FRAMES = images.SUFFIXES | {".npy"}
 SCORED_FRAMES = 30  # of each test sequence: SDSD's protocol, which we also apply to DID
 
-_SDSD_SIZE = (512, 960)
+SDSD_SIZE = (512, 960)
 _SDSD_TEST = {
     "sdsd-indoor": [f"pair{n}" for n in (13, 15, 21, 23, 31, 33, 50, 52, 58, 60, 68, 70)],
     "sdsd-outdoor": [f"pair{n}" for n in (1, 5, 14, 36, 46, 48, 49, 60, 62, 63, 66, 75, 76)],
@@ -135,7 +135,7 @@ def read_sdsd(root: Path) -> dict[str, Splits[list[Pair]]]:
         raise InputError(f"{root}: expected indoor_np or outdoor_np (or _png), with input and GT inside.")
     benchmarks = {}
     for benchmark, home in homes.items():
-        sequences = _sequences(home, _SDSD_SIZE)
+        sequences = _sequences(home, SDSD_SIZE)
         _require(home, _SDSD_TEST[benchmark], sequences)
         train = []
         test = []

@@ -1,6 +1,5 @@
 """The experiments about detection."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -151,7 +150,7 @@ def _shelf(run: Run) -> list[Table]:
     for synthesizer in run.synthesizers(SYNTHESIZERS):
         # As for every frozen test set, the darkening does not follow the run's seed.
         darkening = synthesis.darkening.darkening(
-            replace(run, seed=0), synthesizer, dark, data.footage_at(test, None), None
+            run.for_test_sets(), synthesizer, dark, data.footage_at(test, None), None
         )
         rows.append(Row(synthesizer, scored(run, tasks.DETECTION, model, test, columns, darkening=darkening), "data"))
     about = (
