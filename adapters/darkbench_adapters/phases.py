@@ -37,6 +37,7 @@ class Phase(Struct, frozen=True, forbid_unknown_fields=True):
     average: Annotated[float, Meta(ge=0, le=1)] = 0.0  # the result is the mean of the weights over this last share
     micro_batch: Count | None = None  # samples a process holds at once; gradients accumulate over the rest
 
+    distinct_samples: Count | None = None  # these are kept and used in turn, where making one costs more than a step
     frames: Count = 1
     reach: int = 0  # how far frames may lie from the reference frame; 0 takes consecutive ones
     repeats: bool = False  # a frame may be drawn twice

@@ -49,6 +49,14 @@ class EnhanceSample(NamedTuple):
     truth: Frame  # the bright centre frame
 
 
+class MeteredSample(NamedTuple):
+    """A training pair for an enhancer whose `meters_frames` is true, which must know how dark the whole frame is."""
+
+    frames: Clip
+    truth: Frame
+    level: float  # the mean of the dark frame that these were cropped from, from 0 to 255
+
+
 class BoxSample(NamedTuple):
     """A training image with its boxes."""
 

@@ -36,7 +36,7 @@ def _synthesizer(name: str, adapter: str, summary: str, citation: str) -> Method
 
 
 def _vdpnet(name: str, summary: str, *, angular_loss: bool, fusion: bool) -> Method:
-    make = _lazy("synthesis.estimators:vdpnet_recipe", angular_loss=angular_loss, fusion=fusion)
+    make = _lazy("synthesis.recipes:vdpnet_recipe", angular_loss=angular_loss, fusion=fusion)
     return Method(name, ESTIMATOR, summary, make, _ELVIS, _OUR_LICENCE)
 
 
@@ -123,7 +123,7 @@ _BUILT_IN = (
     ),
     Method("unet", ENHANCER, "NOD's U-Net, as it is pre-trained", _lazy("detection.recipes:unet"), _NOD, _OUR_LICENCE),
     _vdpnet("vdpnet", "VDP-Net, with the cosine loss and temporal fusion", angular_loss=True, fusion=True)._replace(
-        checkpoints=("vdpnet",), published=_lazy("synthesis.estimators:authors_vdpnet")
+        checkpoints=("vdpnet",), published=_lazy("synthesis.recipes:authors_vdpnet")
     ),
     _vdpnet("vdpnet-angular", "VDP-Net with the cosine loss, without fusion", angular_loss=True, fusion=False),
     _vdpnet("vdpnet-plain", "VDP-Net with neither", angular_loss=False, fusion=False),
@@ -131,7 +131,7 @@ _BUILT_IN = (
         "den",
         ESTIMATOR,
         "Lin et al.'s noise estimator",
-        _lazy("synthesis.estimators:den_recipe"),
+        _lazy("synthesis.recipes:den_recipe"),
         "Lin et al.",
         _OUR_LICENCE,
     ),

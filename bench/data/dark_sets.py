@@ -164,7 +164,8 @@ def real_dark_test(run: Run) -> DarkTest:
         f"Stand-in for LMOT-S: {data.name} test videos through a simulated camera, "
         "with profiles from training videos through it."
     )
-    return DarkTest(f"{data.name}-simulated", through_camera(run, data.test), data.test, camera_footage(run), about)
+    test = data.more_test or data.test  # synthesizers differ by a few points, which a few dozen videos cannot show
+    return DarkTest(f"{data.name}-simulated", through_camera(run, test), test, camera_footage(run), about)
 
 
 def _cut_pairs(pairs: Sequence[Pair], count: int | None, frames: int | None) -> list[Pair]:

@@ -36,6 +36,7 @@ class VisData(NamedTuple):
     from_coco: Mapping[int, Id] | None = None  # the category id for each COCO id that a COCO model may answer with
     is_stand_in: bool = False
     test_unit: str = "videos"
+    more_test: Stage[Videos] | None = None  # all the test videos, where the scale limits `test` to some of them
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
@@ -78,20 +79,29 @@ def _embedded(run: Run) -> VisData:
         {"version": scenes.VERSION, "counts": settings.scenes},
         [],
         lambda folder: scenes.write_scenes(folder, *settings.scenes),
-        lambda folder: _parts_in_use(run, catalogue.YOUTUBE_VIS.read(folder), settings.test_videos),
+        catalogue.YOUTUBE_VIS.read,
     )
-    limits = {
-        "validation": run.validation,
-        "videos": (settings.train_videos, settings.test_videos),
-        "frames": settings.video_frames,
-    }
-    train = run.cache.view(
-        "data", "scenes, training", limits | {"name": "scenes/train"}, [generated], lambda: generated.value.train
+
+    def view(part: str, label: str, test_videos: int | None) -> Stage[Videos]:
+        def videos() -> Videos:
+            in_use: Videos = getattr(_parts_in_use(run, generated.value, test_videos), part)
+            return in_use
+
+        limits = {
+            "validation": run.validation,
+            "videos": settings.train_videos if part == "train" else test_videos,
+            "frames": settings.video_frames,
+            "name": f"scenes/{part}",
+        }
+        return run.cache.view("data", label, limits, [generated], videos)
+
+    return VisData(
+        name=EMBEDDED,
+        train=view("train", "scenes, training", None),
+        test=view("test", "scenes, test", settings.test_videos),
+        is_stand_in=True,
+        more_test=view("test", "scenes, test", settings_for_real_data(run).test_videos),
     )
-    test = run.cache.view(
-        "data", "scenes, test", limits | {"name": "scenes/test"}, [generated], lambda: generated.value.test
-    )
-    return VisData(EMBEDDED, train, test, is_stand_in=True)
 
 
 def _real(run: Run, data_set: DataSet) -> VisData:

@@ -32,4 +32,5 @@ class Experiment(NamedTuple):
     chart: Chart = "bars"
     figures: Sequence[FigureKind] = ()
     export: Callable[[Run, Path], Coverage] | None = None  # writes its test input into a folder, without labels
+    judges_estimators: bool = False  # so each seed trains its own, where seeds would otherwise share one
     compares: bool = False  # it is run by `bench compare`, which names its rows, and not by `bench run`

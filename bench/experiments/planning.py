@@ -36,6 +36,8 @@ class Planned(NamedTuple):
 
 
 def _declared_rows(run: Run, experiment: Experiment, seeds: list[int]) -> Iterator[Planned]:
+    if experiment.judges_estimators:
+        run = run.without_shared_training()
     tables_by_seed = [experiment.tables(replace(run, seed=seed)) for seed in seeds]
     for tables in zip(*tables_by_seed, strict=True):
         for column in tables[0].columns:

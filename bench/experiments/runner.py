@@ -25,7 +25,7 @@ from bench.tasks.results import RESULTS
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 # Raise this whenever a change makes new scores unlike old ones.
-PROTOCOL = 2
+PROTOCOL = 3
 
 
 class Outcome(NamedTuple):
@@ -107,6 +107,18 @@ def _seed_score(estimate: Estimate) -> SeedScore:
     return SeedScore(number(estimate.value), [number(round(value, 6)) for value in estimate.left_out.tolist()])
 
 
+def _protocol(run: Run, planned: Planned) -> str:
+    """Return the note under the row's table."""
+    sentences = [planned.table.about]
+    if run.validation:
+        sentences.append("The test part is held out from the training split.")
+    if len(planned.seeds) > 1 and run.settings.start_seed is not None and not planned.experiment.judges_estimators:
+        sentences.append(
+            "The seeds share any start and estimator, so the verdicts are for those. --set start_seed=N trains others."
+        )
+    return " ".join(sentences)
+
+
 def _record(run: Run, planned: Planned, scores: _RowScores) -> Record:
     table = planned.table
     row = planned.rows[0]
@@ -120,7 +132,7 @@ def _record(run: Run, planned: Planned, scores: _RowScores) -> Record:
         scale=run.scale.name,
         data=f"{table.data}-validation" if run.validation else table.data,
         comparison=digest(conditions),
-        protocol=f"{table.about} The test part is held out from the training split." if run.validation else table.about,
+        protocol=_protocol(run, planned),
         columns=list(table.columns),
         name=row.name,
         position=planned.position,

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 PAPERS = ("lv", "cui", "lin", "ours")  # the synthesizers that the ELVIS paper compares
 SYNTHESIZERS = (*PAPERS, "matched")
-RELEASED = ("cui-released", "lin-released")
 
 type Columns = Sequence[str] | Mapping[str, str]  # names of scores, or the score's name for each column's
 

@@ -82,9 +82,13 @@ class Run:
         seed = self.settings.start_seed
         return self if seed is None else replace(self, seed=seed)
 
+    def without_shared_training(self) -> Run:
+        """Return this run with starts and estimators that follow its own seed, as they must where they are judged."""
+        return replace(self, overrides={**self.overrides, "start_seed": None})
+
     def for_test_sets(self) -> Run:
         """Return this run with the seeds at 0, since a darkened test set must be the same whatever they are."""
-        return replace(self, seed=0, overrides={**self.overrides, "start_seed": None})
+        return replace(self.without_shared_training(), seed=0)
 
     def phase(self, phase: Phase) -> Phase:
         """Return the phase with the overrides for all phases, and then those for itself."""

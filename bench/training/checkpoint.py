@@ -22,7 +22,9 @@ _SAVING_SHARE = 0.02  # the largest share of the training time that saving may t
 class Checkpoint:
     """The weights, the optimiser and the step. Random state and the place in the data follow from the step."""
 
-    def __init__(self, file: Path | None, module: nn.Module, optimiser: torch.optim.Optimizer, average: list[torch.Tensor]) -> None:
+    def __init__(
+        self, file: Path | None, module: nn.Module, optimiser: torch.optim.Optimizer, average: list[torch.Tensor]
+    ) -> None:
         self.file = file  # None for a training that is never resumed
         self.module = module
         self.optimiser = optimiser

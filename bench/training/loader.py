@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import batched
 from typing import Any
 
@@ -44,6 +44,8 @@ def micro_batches(
 
     Sample i depends on i alone, so workers, processes and a resumed run all see the same data.
     """
+    if phase.distinct_samples:
+        sample = _in_turn(cache(sample), phase.distinct_samples)
     samples_per_process = phase.batch // processes.count()
     micro_batch_size = _largest_divisor(samples_per_process, at_most=phase.micro_batch or samples_per_process)
     micro_batches_per_step = samples_per_process // micro_batch_size
@@ -71,6 +73,10 @@ def micro_batches(
         return batched(loader, micro_batches_per_step, strict=True)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, original_mask)
+
+
+def _in_turn(sample: Callable[[int], Any], count: int) -> Callable[[int], Any]:
+    return lambda index: sample(index % count)
 
 
 def _largest_divisor(number: int, at_most: int) -> int:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from darkbench_reference import frame_statistics
 from darkbench_reference.synth.lin import NOISE_MAXIMA
 
 _HALVINGS = 4
@@ -66,6 +67,28 @@ class Den(nn.Module):
         for up, merge in zip(self.up, self.merge, strict=True):
             x = merge(torch.cat([skips.pop(), up(x)], dim=1))
         return labels.float(), self.last(x).float()
+
+
+class NarrowDen(nn.Module):
+    """Ours, for short schedules: the eight labels from a frame's statistics, with no U-Net and so no reconstruction."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            frame_statistics.standardising(frame_statistics.COUNT),
+            nn.Linear(frame_statistics.COUNT, width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+            nn.Linear(width, len(NOISE_MAXIMA)),
+            nn.Sigmoid(),
+        )
+
+    def forward(self, statistics: Tensor) -> Tensor:
+        """Return the noise labels, (B, 8), for the statistics of dark patches, (B, COUNT)."""
+        with torch.autocast(statistics.device.type, enabled=False):
+            labels: Tensor = self.layers(statistics)
+        return labels
 
 
 def losses(predicted: tuple[Tensor, Tensor], labels: Tensor, noiseless: Tensor) -> dict[str, Tensor]:

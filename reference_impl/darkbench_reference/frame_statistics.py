@@ -1,7 +1,8 @@
 """Plain statistics of a frame's level, noise, banding and sharpness.
 
-They are ours, and stand beside the features of the narrow estimators, which a short schedule cannot teach to
-average over a whole frame. Each function takes images, (N, 3, H, W) in [0, 1], and returns (N, features).
+They are ours. The narrow estimators read them in place of a convolutional network's features, since a schedule of
+minutes cannot teach such a network to average over a whole frame. Each function takes images, (N, 3, H, W) in
+[0, 1], and returns (N, features).
 """
 
 import math
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LEAST_SIDE = 32
-COUNT = 95  # of the statistics of one image
+COUNT = 93  # of the statistics of one image
 
 _BLOCK = 8  # the side of the blocks within which noise is measured
 _LEVEL_GROUPS = 4
@@ -29,18 +30,17 @@ def _root(values: Tensor) -> Tensor:
 
 
 def _noise_by_level(images: Tensor) -> Tensor:
-    """Return the level, the share of black, and the noise's size and shape, from the darkest blocks to the brightest."""
-    # A 2x2 chequer cancels smooth content and bands. Noise is apart in each channel, and edges are mostly shared.
+    """Return the level, the share of black, and the noise's size, in groups of blocks from dark to bright."""
+    # A 2x2 chequer cancels smooth content and bands.
     rows = images[:, :, 0:-1:2] - images[:, :, 1::2]
     chequer = (rows[..., 0:-1:2] - rows[..., 1::2]) / 2
-    power = (chequer - chequer.mean(1, keepdim=True)).square().mean(1)
+    power = chequer.square().mean(1)
     sparse = images[:, :, 0:-1:2, 0:-1:2]
-    of_pixels = [sparse.mean(1), (sparse == 0).float().mean(1), power, power.square()]
+    of_pixels = [sparse.mean(1), (sparse == 0).float().mean(1), power]
     of_blocks = F.avg_pool2d(torch.stack(of_pixels, 1), _BLOCK // 2).flatten(2)
     in_order = of_blocks.gather(2, of_blocks[:, :1].argsort(dim=2, stable=True).expand_as(of_blocks))
-    level, black, variance, fourth = F.adaptive_avg_pool1d(in_order, _LEVEL_GROUPS).unbind(1)
-    tails = _log(fourth**0.25) - _log(variance.sqrt())
-    return torch.cat([level, _log(level), black, variance.sqrt(), _log(variance.sqrt()), tails], 1)
+    level, black, variance = F.adaptive_avg_pool1d(in_order, _LEVEL_GROUPS).unbind(1)
+    return torch.cat([level, _log(level), black, variance.sqrt(), _log(variance.sqrt())], 1)
 
 
 def _extremes(images: Tensor) -> Tensor:
@@ -61,8 +61,9 @@ def _column_bands(images: Tensor) -> Tensor:
     bends = halves[..., 1:-1] - (halves[..., :-2] + halves[..., 2:]) / 2
     grey = bends.mean(2, keepdim=True)
     coloured = bends - grey
-    wave = (bends * torch.exp(0.5j * math.pi * torch.arange(bends.shape[-1], device=images.device))).mean(-1)
-    ripple = (bends * (-1) ** torch.arange(bends.shape[-1], device=images.device)).mean(-1)
+    columns = torch.arange(bends.shape[-1], device=images.device)
+    wave = (bends * torch.exp(0.5j * math.pi * columns)).mean(-1)
+    ripple = (bends * (-1) ** columns).mean(-1)
     powers = [
         coloured.prod(0).mean((1, 2)),
         grey.prod(0).mean((1, 2)),
@@ -94,8 +95,8 @@ def _sharpness(images: Tensor) -> Tensor:
         gradient = torch.cat([across[..., 1:, :] + across[..., :-1, :], down[..., 1:] + down[..., :-1]], 1) / 2
         steepest.append((directions @ gradient.flatten(2)).abs().amax(2))
         # The curvature in any direction is a weighted sum of these three, so their moments give its mean square.
-        second = [across.diff(dim=3)[..., 1:-1, :], gradient[:, :1].diff(dim=2).unfold(3, 2, 1).mean(4), down.diff(dim=2)[..., 1:-1]]
-        hessian = torch.cat(second, 1).flatten(2)
+        mixed = gradient[:, :1].diff(dim=2).unfold(3, 2, 1).mean(4)
+        hessian = torch.cat([across.diff(dim=3)[..., 1:-1, :], mixed, down.diff(dim=2)[..., 1:-1]], 1).flatten(2)
         weights = torch.stack([angles.cos() ** 2, (2 * angles).sin(), angles.sin() ** 2], 1)
         moments = hessian @ hessian.mT / hessian.shape[2]
         curvature.append(((weights @ moments) * weights).sum(2).clamp(min=0).sqrt())
@@ -109,4 +110,11 @@ def frame_statistics(images: Tensor) -> Tensor:
     with torch.autocast(images.device.type, enabled=False):
         images = images.float().contiguous()
         bands = [_column_bands(images), _column_bands(images.mT)]
-        return torch.cat([_noise_by_level(images), _extremes(images), *bands, _sharpness(images)], 1)
+        size = images.new_tensor(images.shape[2:]).log().expand(len(images), 2)  # which sets the others' precision
+        return torch.cat([size, _noise_by_level(images), _extremes(images), *bands, _sharpness(images)], 1)
+
+
+def standardising(count: int) -> nn.Sequential:
+    """Return the layers that turn statistics, (N, count), into deviations from their mean in training."""
+    # Real footage can lie far outside the synthetic range in one statistic, which must not outweigh all the others.
+    return nn.Sequential(nn.BatchNorm1d(count, affine=False, eps=1e-8), nn.Hardtanh(-3, 3))

@@ -1,15 +1,26 @@
 """VDP-Net (ELVIS, section 3.2): predicts a degradation profile's labels from five dark frames."""
 
-from itertools import cycle, product
-
 import torch
 from torch import Tensor, nn
 
+from darkbench_reference import frame_statistics
 from darkbench_reference.resnet import ResNet
 from darkbench_reference.synth.elvis import CLIP_LABELS, FRAME_LABELS, MAX_ANGLE
 
 FRAMES = 5
-_STEM_TAPS = 7 * 7  # in each channel of a filter of the ResNet's first convolution
+
+
+def _temporal_fusion() -> nn.Sequential:
+    fusion = nn.Sequential(nn.Conv1d(FRAMES, 1, 1, bias=False), nn.BatchNorm1d(1), nn.ReLU())
+    # Random signs would start from differences between frames, where the shared noise level cancels.
+    nn.init.constant_(fusion.get_parameter("0.weight"), 1 / FRAMES)
+    return fusion
+
+
+def _fused(features: Tensor, fusion: nn.Module | None) -> Tensor:
+    """Return each clip's features, (B, C), from those of its frames, (B, 5, C)."""
+    # The paper does not say what replaces fusion in its ablation; we take the mean over frames.
+    return features.mean(1) if fusion is None else fusion(features)[:, 0]
 
 
 class VdpNet(nn.Module):
@@ -22,43 +33,40 @@ class VdpNet(nn.Module):
     def __init__(self, backbone: str = "resnet18", *, stages: int = 4, fusion: bool = True) -> None:
         super().__init__()
         self.backbone = ResNet(backbone, frozen_norms=False, stages=stages)
-        self.fusion3d: nn.Sequential | None = None
-        if fusion:
-            self.fusion3d = nn.Sequential(nn.Conv1d(FRAMES, 1, 1, bias=False), nn.BatchNorm1d(1), nn.ReLU())
-            # Random signs would start from differences between frames, where the shared noise level cancels.
-            nn.init.constant_(self.fusion3d.get_parameter("0.weight"), 1 / FRAMES)
+        self.fusion3d = _temporal_fusion() if fusion else None
         width = self.backbone.channels[-1]
         self.head3d = nn.Linear(width, CLIP_LABELS)
         self.head2d = nn.Linear(width, FRAME_LABELS)
-
-    @torch.no_grad()
-    def plant_noise_filters(self, count: int) -> None:
-        """Replace the `count` weakest first filters by high-pass ones: one pixel less the mean of its surroundings.
-
-        This is our initialisation for short schedules. ImageNet's filters are smooth, so they average away the skew
-        that tells shot noise from read noise.
-        """
-        filters = self.backbone.conv1.weight  # (C, 3, 7, 7)
-        norm = self.backbone.bn1
-        typical_length = filters.flatten(1).norm(dim=1).median()
-        typical_gain = norm.weight.median()
-        weakest = norm.weight.argsort()[:count].tolist()
-        patterns = cycle(product((3, 4), (3, 4), range(3), (1, -1)))
-        for index, (column, row, channel, sign) in zip(weakest, patterns, strict=False):
-            filters[index] = 0
-            filters[index, channel] = -sign * typical_length / _STEM_TAPS
-            filters[index, channel, row, column] += sign * typical_length
-            norm.weight[index] = typical_gain
-            norm.bias[index] = 0
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """Return the labels of each clip, (B, 6), and of each frame, (B, 5, 3). `clips` is (B, 5, 3, H, W), 0 to 1."""
         frames = clips.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         features = self.backbone(frames)[-1].float().mean((2, 3)).unflatten(0, clips.shape[:2])  # (B, 5, C)
         with torch.autocast(clips.device.type, enabled=False):
-            # The paper does not say what replaces fusion in its ablation; we take the mean over frames.
-            fused = features.mean(1) if self.fusion3d is None else self.fusion3d(features)[:, 0]  # (B, C)
-            return self.head3d(fused).sigmoid(), self.head2d(features).sigmoid()
+            return self.head3d(_fused(features, self.fusion3d)).sigmoid(), self.head2d(features).sigmoid()
+
+
+class NarrowVdpNet(nn.Module):
+    """Ours, for short schedules: VDP-Net's fusion and two heads, on each frame's statistics in place of a ResNet."""
+
+    def __init__(self, width: int, *, fusion: bool = True) -> None:
+        super().__init__()
+        inputs = 2 * frame_statistics.COUNT
+        self.standardise = frame_statistics.standardising(inputs)
+        self.encoder = nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        self.fusion3d = _temporal_fusion() if fusion else None
+        self.head3d = nn.Linear(width, CLIP_LABELS)
+        self.head2d = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, FRAME_LABELS))
+
+    def forward(self, statistics: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the labels of each clip, (B, 6), and of each frame, (B, 5, 3). `statistics` is (B, 5, COUNT)."""
+        with torch.autocast(statistics.device.type, enabled=False):
+            # Frames share their content, so what differs between them is their blur.
+            inputs = torch.cat([statistics, statistics - statistics.mean(1, keepdim=True)], dim=2)
+            features = self.encoder(self.standardise(inputs.flatten(0, 1))).unflatten(0, inputs.shape[:2])
+            fused = _fused(features, self.fusion3d)
+            in_context = torch.cat([features, fused[:, None].expand_as(features)], dim=2)
+            return self.head3d(fused).sigmoid(), self.head2d(in_context).sigmoid()
 
 
 def losses(

@@ -161,7 +161,7 @@ class NodDetector(Struct, frozen=True):
     """
 
     kind: ClassVar[str] = "nod-detector"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     detector: RetinaNet | Hub
     names: tuple[str, ...] = ()
     as_it_comes: bool = False  # keep the class layer in any case, and never find the classes that it lacks
@@ -231,7 +231,7 @@ class NodDetector(Struct, frozen=True):
         image = sample.image
         if self.shuffle_chance:
             image = augment.block_shuffle(image, sample.boxes, shuffle_rng, self.shuffle_chance)
-        if self.patch_light:
+        if self.patch_light and light_rng.random() < augment.LIGHT_CHANCE:
             image = augment.patch_light(image, light_rng)
         return sample._replace(image=image)
 

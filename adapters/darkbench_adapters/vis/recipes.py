@@ -64,8 +64,8 @@ def _short_phases(size: ModelSize, backbone: str) -> dict[str, Phase]:
     if backbone.startswith("vit"):  # its trunk is frozen and its adapter is new, so nothing needs a gentler rate
         clips = replace(clips, backbone_share=1.0)
     phases = [
-        replace(clips, name="start", steps=300, batch=8, frames=1, rate=1e-3, dark=False),
-        replace(clips, name="video-start", steps=150, rate=1e-3, dark=False),
+        replace(clips, name="start", steps=800, batch=8, frames=1, rate=1e-3, dark=False),
+        replace(clips, name="video-start", steps=200, rate=1e-3, dark=False),
         # Darkness changes what the first layers see, and there are few steps in which to follow it.
         replace(clips, backbone_share=max(clips.backbone_share, 0.4)),
         replace(clips, name="tracker", rate=1e-3, reach=0),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench import data, tasks
 from bench.experiments.experiment import Experiment
-from bench.experiments.table import RELEASED, SYNTHESIZERS, Cells, Row, Table, scored
+from bench.experiments.table import SYNTHESIZERS, Cells, Row, Table, scored
 from bench.scoring.metrics import frame_metrics
 from darkbench_adapters.method import ENHANCER
 
@@ -50,7 +50,7 @@ def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None
         ]
 
     rows = []
-    for name in run.synthesizers((*SYNTHESIZERS, *RELEASED)):
+    for name in run.synthesizers(SYNTHESIZERS):
         rows.append(Row(name, cells_of(tasks.enhancer_trained_with(run, pairs, name))))
     for name, about in _CONTROLS.items():
         rows.append(Row(name, cells_of(_enhancer(run, pairs, name)), "control", about))

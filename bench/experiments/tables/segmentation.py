@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench import data, scoring, tasks
 from bench.experiments.experiment import Experiment
-from bench.experiments.table import RELEASED, Cells, Row, Table, cells, no_cells, scored
+from bench.experiments.table import Cells, Row, Table, cells, no_cells, scored
 from bench.runtime import methods
 from darkbench_adapters.method import SEGMENTER
 from darkbench_adapters.registry import HEAD_SUFFIX
@@ -159,7 +159,7 @@ def synthesizer_cells(run: Run, synthesizer: str, columns: Sequence[str]) -> lis
 
 
 def _table3(run: Run) -> list[Table]:
-    synthesizers = run.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched", *RELEASED))
+    synthesizers = run.synthesizers(("lv", "cui", "lin", "ours-random", "ours", "matched"))
     rows = [Row(name, synthesizer_cells(run, name, _SHORT)) for name in synthesizers]
     rows += _real_dark_rivals(run)
     return [_real_dark_table(run, f"Every row is {genvis(run)}.", _SHORT, rows)]

@@ -225,6 +225,7 @@ EXPERIMENTS = (
         title="VDP-Net's cosine loss and temporal fusion, judged by realism",
         question="Do VDP-Net's cosine loss and temporal fusion make its darkening more realistic?",
         tables=_table4,
+        judges_estimators=True,
     ),
     Experiment(
         name="estimators",
@@ -232,5 +233,6 @@ EXPERIMENTS = (
         title="The error of VDP-Net and Lin's estimator in each parameter",
         question="Does each estimator recover its parameters better than a constant guess?",
         tables=_estimators,
+        judges_estimators=True,
     ),
 )

@@ -18,15 +18,16 @@ from bench.training import sampling
 from darkbench_adapters.enhancement.windows import enhanced_frames, window
 from darkbench_adapters.lazy import Lazy
 from darkbench_adapters.method import ENHANCER
-from darkbench_adapters.protocols import Clip, Enhancer, EnhanceSample, Frame, VisSample
+from darkbench_adapters.protocols import Clip, Enhancer, EnhanceSample, Frame, MeteredSample, VisSample
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
 USUAL_ENHANCER = "sdsd"
+_METERING_STRIDE = 8
 
 
-def _sample(pairs: list[Pair], draw: Draw) -> EnhanceSample:
+def _sample(pairs: list[Pair], draw: Draw) -> EnhanceSample | MeteredSample:
     rng = draw.rng()
     pair = draw.pick(pairs)
     # A still gives a window of one frame, darkened once: at test time its five copies share their noise too.
@@ -39,7 +40,12 @@ def _sample(pairs: list[Pair], draw: Draw) -> EnhanceSample:
 
     bright = crop(pair.bright)
     inputs = bright if pair.dark is pair.bright else crop(pair.dark)
-    return EnhanceSample(draw.darken(inputs), bright[len(bright) // 2])
+    sample = EnhanceSample(draw.darken(inputs), bright[len(bright) // 2])
+    if not getattr(draw.adapter, "meters_frames", False):
+        return sample
+    # A draw darkens any clip of one length with the same profile, so a thumbnail shows the whole frame's level.
+    thumbnail = np.stack([frame[::_METERING_STRIDE, ::_METERING_STRIDE] for frame in pair.dark.read(indices)])
+    return MeteredSample(*sample, float(draw.darken(thumbnail).mean()))
 
 
 def _predict(adapter: Enhancer, module: Module, test: list[Pair], pair: Pair, inference: Inference) -> Iterator[Frame]:
@@ -63,8 +69,10 @@ def _trial_answer(adapter: Enhancer, module: Module, clip: Clip) -> Any:
     return frame.tolist()
 
 
-def _trial_batch(adapter: Enhancer, labelled_clip: Callable[..., VisSample]) -> list[EnhanceSample]:
+def _trial_batch(adapter: Enhancer, labelled_clip: Callable[..., VisSample]) -> list[Any]:
     clip = labelled_clip(frames=adapter.window)
+    if getattr(adapter, "meters_frames", False):
+        return [MeteredSample(clip.frames, clip.clean[0], float(clip.frames.mean()))] * 2
     return [EnhanceSample(clip.frames, clip.clean[0])] * 2
 
 

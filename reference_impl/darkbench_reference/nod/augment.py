@@ -12,6 +12,7 @@ from darkbench_reference.synth.noise import normals, poisson, uniforms
 LEVELS = (2, 8)  # the fewest and the most that posterising leaves in a channel
 PHOTONS = (20.0, 500.0)  # in a white pixel; our choice, uniform in the logarithm
 LIGHT_LIMIT = 0.3  # of alpha and delta
+LIGHT_CHANCE = 0.5  # that an image gets patch-wise light; our choice
 PATCH_SHARES = (0.04, 0.2)  # of each side of the image
 BLOCK = 16  # the side of a shuffled block
 
@@ -38,15 +39,22 @@ def corrupt(image: Pixels, rng: np.random.Generator) -> Pixels:
 
 
 def patch_light(image: Pixels, rng: np.random.Generator) -> Pixels:
-    """Apply patch-wise light augmentation: (1 + alpha) x + delta, drawn once for each cell of a grid."""
+    """Apply patch-wise light augmentation: (1 + alpha) (x - m) + (1 + delta) m, in each cell of a grid.
+
+    m is the cell's mean. A shift by a share of white instead would be several times a dark cell's whole signal.
+    """
     height, width = image.shape[:2]
     share = rng.uniform(*PATCH_SHARES)
-    cell_rows = np.arange(height) // max(1, round(share * height))
-    cell_columns = np.arange(width) // max(1, round(share * width))
-    shape = (2, cell_rows[-1] + 1, cell_columns[-1] + 1, 1)  # the channels share their values
-    cells = rng.uniform(-LIGHT_LIMIT, LIGHT_LIMIT, shape).astype(np.float32)
-    alpha, delta = cells[:, :, cell_columns][:, cell_rows]
-    return _to_uint8((1 + alpha) * image + 255 * delta)
+    tops = np.arange(0, height, max(1, round(share * height)))
+    lefts = np.arange(0, width, max(1, round(share * width)))
+    cell_heights = np.diff(tops, append=height)
+    cell_widths = np.diff(lefts, append=width)
+    sums = np.add.reduceat(np.add.reduceat(image, tops, dtype=np.int64), lefts, axis=1).sum(2)
+    means = sums / (3 * np.outer(cell_heights, cell_widths))  # the channels share their values
+    alpha, delta = rng.uniform(-LIGHT_LIMIT, LIGHT_LIMIT, (2, *means.shape))
+    of_cells = np.array([1 + alpha, (delta - alpha) * means], np.float32)
+    gain, offset = of_cells.repeat(cell_widths, axis=2).repeat(cell_heights, axis=1)[..., None]
+    return _to_uint8(gain * image + offset)
 
 
 def block_shuffle(image: Pixels, boxes: NDArray[np.float32], rng: np.random.Generator, chance: float) -> Pixels:

@@ -1,5 +1,6 @@
 """SDSD-Net: align and fuse five frames, then estimate the centre frame's noise and illumination."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,8 +14,8 @@ FRAMES = 5
 MULTIPLE = 16  # the height and width must be multiples of this
 
 # The two heads have the same layers, whose names end differently.
-_ILLUMINATION_HEAD = ""
-_NOISE_HEAD = "_denoise"
+ILLUMINATION_HEAD = ""
+NOISE_HEAD = "_denoise"
 
 
 class Enhanced(NamedTuple):
@@ -98,9 +99,9 @@ class _Fusion(nn.Module):
 class SdsdNet(nn.Module):
     """SDSD-Net. The defaults are the published network; `head_width` is that of the layers after a pixel shuffle.
 
-    The last two arguments are ours, for narrow networks on short schedules. `gain` multiplies the input and divides the
-    heads' outputs, since dark noise is otherwise smaller than one step of the optimiser. `shortcut` hands the first
-    features to the heads, since fewer than 48 channels at a quarter of the size cannot carry each pixel's noise.
+    `gain` and `shortcut` are ours, for narrow networks on short schedules. The first multiplies the input and divides
+    the heads' outputs, since dark noise is otherwise smaller than one step of the optimiser. The second hands the
+    first features to the heads, since fewer than 48 channels at a quarter of the size cannot carry each pixel's noise.
     """
 
     def __init__(
@@ -112,6 +113,7 @@ class SdsdNet(nn.Module):
         head_width: int = 64,
         gain: float = 1.0,
         shortcut: bool = False,
+        heads: Sequence[str] = (ILLUMINATION_HEAD, NOISE_HEAD),
     ) -> None:
         super().__init__()
         self.gain = gain
@@ -126,7 +128,7 @@ class SdsdNet(nn.Module):
         self.fea_L3_conv2 = conv(width, width)
         self.pcd_align = Alignment(width, groups)
         self.tsa_fusion = _Fusion(width)
-        for suffix in (_ILLUMINATION_HEAD, _NOISE_HEAD):
+        for suffix in heads:
             self.add_module(f"recon_trunk{suffix}", _residual_blocks(width, head_blocks))
             self.add_module(f"upconv1{suffix}", conv(width, 4 * head_width))
             self.add_module(f"upconv2{suffix}", conv(head_width, 4 * head_width))
@@ -143,27 +145,33 @@ class SdsdNet(nn.Module):
             if isinstance(module, nn.Conv2d) and not name.endswith((".conv1", ".conv2", "conv_offset_mask")):
                 nn.init.kaiming_normal_(module.weight, a=0.1)
                 nn.init.zeros_(module.get_parameter("bias"))
-        for name in ("conv_last", "conv_last_denoise"):
-            nn.init.zeros_(self.get_parameter(f"{name}.weight"))
-        nn.init.constant_(self.get_parameter("conv_last.bias"), 0.25 * self.gain)
+            if name.startswith("conv_last"):
+                nn.init.zeros_(module.get_parameter("weight"))
+            if name == f"conv_last{ILLUMINATION_HEAD}":
+                nn.init.constant_(module.get_parameter("bias"), 0.25 * self.gain)
 
     def forward(self, clips: Tensor) -> Enhanced:
         """Enhance the centre frames of clips, (B, 5, 3, H, W) in [0, 1]. A clip of one frame stands for five of it."""
         frames = clips.shape[1]
         images = clips.flatten(0, 1).contiguous(memory_format=torch.channels_last)  # (B * frames, 3, H, W)
         full_size = lrelu(self.conv_first_1(self.gain * images))
-        pyramid = self._pyramid(full_size)
-        centre_pyramid = [_centres(level, frames).repeat_interleave(frames, dim=0) for level in pyramid]
-        fused = self.tsa_fusion(self.pcd_align(pyramid, centre_pyramid), frames)  # (B, C, H/4, W/4)
+        fused = self.fuse(full_size, frames)
 
         centre = _centres(images, frames)
         detail = None
         if self.shortcut:
             # Computing the centres' features again costs less than slicing them out would in the backward pass.
             detail = full_size if frames == 1 else lrelu(self.conv_first_1(self.gain * centre))
-        denoised = centre - self._head(fused, detail, _NOISE_HEAD)
-        illumination = torch.maximum(self._head(fused, detail, _ILLUMINATION_HEAD), centre).clamp(max=1)
+        denoised = centre - self.head(fused, detail, NOISE_HEAD)
+        illumination = torch.maximum(self.head(fused, detail, ILLUMINATION_HEAD), centre).clamp(max=1)
         return Enhanced(denoised / illumination.clamp(min=0.001), illumination, denoised)
+
+    def fuse(self, full_size: Tensor, frames: int) -> Tensor:
+        """Return each clip's aligned and fused features, (B, C, H/4, W/4), from its frames' first features."""
+        pyramid = self._pyramid(full_size)
+        centre_pyramid = [_centres(level, frames).repeat_interleave(frames, dim=0) for level in pyramid]
+        fused: Tensor = self.tsa_fusion(self.pcd_align(pyramid, centre_pyramid), frames)
+        return fused
 
     def _pyramid(self, full_size: Tensor) -> list[Tensor]:
         """Return each frame's features at scales 1/4, 1/8 and 1/16."""
@@ -175,7 +183,7 @@ class SdsdNet(nn.Module):
         level_3 = lrelu(self.fea_L3_conv2(level_3))
         return [level_1, level_2, level_3]
 
-    def _head(self, fused: Tensor, detail: Tensor | None, suffix: str) -> Tensor:
+    def head(self, fused: Tensor, detail: Tensor | None, suffix: str) -> Tensor:
         """Return the output, (B, 3, H, W), of the head whose layers' names end in `suffix`."""
 
         def layer(name: str) -> nn.Module:
@@ -189,7 +197,8 @@ class SdsdNet(nn.Module):
         return result
 
 
-def _charbonnier(predicted: Tensor, target: Tensor) -> Tensor:
+def charbonnier(predicted: Tensor, target: Tensor) -> Tensor:
+    """Return the sum of the smoothed absolute errors."""
     return ((predicted - target).square() + 1e-6).sqrt().sum()
 
 
@@ -203,15 +212,21 @@ def losses(network: SdsdNet, clips: Tensor, truth: Tensor) -> dict[str, Tensor]:
     enhanced = network(torch.cat([clips, doubled_contrast]))  # (2 B, 3, H, W)
     true_illumination = centre / (truth + 0.0001)
     return {
-        "result": 0.5 * _charbonnier(enhanced.result.unflatten(0, (2, -1)), truth),
+        "result": 0.5 * charbonnier(enhanced.result.unflatten(0, (2, -1)), truth),
         "illumination": 0.25 * (enhanced.illumination.unflatten(0, (2, -1)) - true_illumination).abs().sum(),
-        "noise": _charbonnier(enhanced.denoised[len(clips) :], centre),
+        "noise": charbonnier(enhanced.denoised[len(clips) :], centre),
     }
+
+
+def pad_to_multiple(clips: Tensor) -> Tensor:
+    """Return clips, (B, frames, 3, H, W), padded at the bottom and right to a size that the network takes."""
+    height, width = clips.shape[3:]
+    padded = F.pad(clips.flatten(0, 1), (0, -width % MULTIPLE, 0, -height % MULTIPLE), mode="replicate")
+    return padded.view(*clips.shape[:3], *padded.shape[2:])
 
 
 def enhance(network: SdsdNet, clips: Tensor) -> Tensor:
     """Return the enhanced centre frames, (B, 3, H, W) in [0, 1], of clips of any height and width."""
     height, width = clips.shape[3:]
-    padded = F.pad(clips.flatten(0, 1), (0, -width % MULTIPLE, 0, -height % MULTIPLE), mode="replicate")
-    result: Tensor = network(padded.unflatten(0, clips.shape[:2])).result
+    result: Tensor = network(pad_to_multiple(clips)).result
     return result[..., :height, :width].clamp(0, 1)

@@ -21,7 +21,6 @@ from tests.support.recipes import recipe_at
 SMOKE = ("--scale", "smoke")
 TABLES = ["table1", "table2", "table3", "table4", "table5", "tableS1", "tableS2", "tableS3"]
 SYNTHESIZERS = ["lv", "cui", "lin", "ours"]
-MORE = ["matched", "cui-released", "lin-released"]
 
 
 def rows(table):
@@ -39,10 +38,10 @@ def test_every_table_then_a_repeat_that_changes_nothing(cli):
         len(rows(tables["table1"])) == 15
         and {"genvis-r10+elvis", "dvis-vitn", "clean", "brightened", "start"} <= rows(tables["table1"]).keys()
     )
-    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", *MORE, "clean", "brightened"]
-    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, *MORE, "clean", "brightened", "real-pairs"]
+    assert list(rows(tables["table3"])) == ["lv", "cui", "lin", "ours-random", "ours", "matched", "clean", "brightened"]
+    assert list(rows(tables["table5"])) == [*SYNTHESIZERS, "matched", "clean", "brightened", "real-pairs"]
     assert rows(tables["table3"])["ours"] == rows(tables["table2"])["genvis-r10"]
-    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 10
+    assert len({own["PSNR"] for own in rows(tables["table5"]).values()}) == 8
     assert list(rows(tables["table2"]))[-2:] == ["clean", "brightened"]
     assert list(rows(tables["table5"])["ours"]) == ["PSNR", "SSIM", "LPIPS", "PSNR_matched"]
     assert list(rows(tables["tableS3"])["ours"]) == ["PSNR", "SSIM", "LPIPS"]

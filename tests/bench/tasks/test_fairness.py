@@ -51,7 +51,7 @@ def test_tables_share_their_trainings_and_rows_their_start():
         return [stage for stage in stages(*tables) if stage.kind == "train"]
 
     finetunes = [stage for stage in trainings("table3") if stage.settings["phase"]["name"] == "finetune"]
-    assert len(finetunes) == 9 and len({stage.inputs[0].key for stage in finetunes}) == 1
+    assert len(finetunes) == 7 and len({stage.inputs[0].key for stage in finetunes}) == 1
     common = {stage.key for stage in finetunes} & {stage.key for stage in trainings("table2")}
     assert len(common) == 2  # ours, and clean
     assert [stage.settings["phase"]["name"] for stage in trainings("table1")].count("start") == 3  # one a backbone
@@ -69,6 +69,22 @@ def test_the_test_set_does_not_follow_the_seed():
         return {stage.key for stage in stages("table1", "table3", seed=seed) if stage.kind == "footage"}
 
     assert frozen(0) == frozen(5)
+
+
+def test_at_small_scale_seeds_share_their_start_but_not_what_a_table_judges():
+    def by_phase(table, *overrides):
+        request = Request([table], (), 3, {"scale": "small", "overrides": overrides})
+        keys = {}
+        for stage in with_ancestors(request.stages()):
+            name = stage.settings["phase"]["name"] if stage.kind == "train" else stage.kind
+            keys.setdefault(name, set()).add(stage.key)
+        return keys
+
+    first, second = by_phase("table3"), by_phase("table3", "start_seed=1")
+    assert [len(first[name]) for name in ("start", "video-start", "vdpnet", "den", "finetune")] == [1, 1, 1, 1, 21]
+    assert all(first[name].isdisjoint(second[name]) for name in ("start", "vdpnet", "finetune"))
+    assert by_phase("table1")["footage"] == by_phase("table1", "start_seed=1")["footage"]
+    assert len(by_phase("estimators")["vdpnet"]) == 3 and len(by_phase("table4")["vdpnet"]) == 9
 
 
 def test_validation_splits_the_training_scenes_and_never_a_scene_from_its_second_take():

@@ -50,8 +50,17 @@ def test_accumulating_gives_the_step_of_the_whole_batch():
     torch.testing.assert_close(trained(Line(), replace(PHASE, micro_batch=1)), trained(Line()))
 
 
-def test_a_stopped_training_goes_on_to_the_same_weights(monkeypatch):
-    unbroken, seen = trained(Line(0.5)), []
+def test_averaging_gives_the_mean_of_the_last_steps_weights():
+    steady = Phase("test", 6, 4, 1e-2)
+    last_three = [trained(Line(), replace(steady, steps=steps)) for steps in (4, 5, 6)]
+    mean = {name: sum(weights[name] for weights in last_three) / 3 for name in last_three[0]}
+    torch.testing.assert_close(trained(Line(), replace(steady, average=0.5)), mean)
+
+
+@pytest.mark.parametrize("average", [0, 0.8])
+def test_a_stopped_training_goes_on_to_the_same_weights(monkeypatch, average):
+    phase = replace(PHASE, average=average)
+    unbroken, seen = trained(Line(0.5), phase), []
     monkeypatch.setattr(checkpoint, "LEAST_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "_SAVING_SHARE", 1e9)
 
@@ -62,8 +71,8 @@ def test_a_stopped_training_goes_on_to_the_same_weights(monkeypatch):
         return float(index)
 
     with pytest.raises(KeyboardInterrupt):
-        trained(Line(0.5), sample=interrupting)
-    torch.testing.assert_close(trained(Line(0.5), sample=interrupting), unbroken, atol=0, rtol=0)
+        trained(Line(0.5), phase, interrupting)
+    torch.testing.assert_close(trained(Line(0.5), phase, interrupting), unbroken, atol=0, rtol=0)
     assert seen[14] == 12
 
 
@@ -135,3 +144,9 @@ def test_a_short_schedule_trains_all_of_sdsd():
         step.model, step.phase, lambda index: EnhanceSample(picture(index)[None] // 6, picture(index)), module
     )
     assert not [key for key in before if torch.equal(before[key], after[key])]
+
+
+def test_distinct_samples_are_made_once_and_used_in_turn():
+    made = []
+    steps = loader.micro_batches(lambda index: made.append(index) or index, replace(PHASE, distinct_samples=6), 4, 0)
+    assert list(steps) == [([4, 5, 0, 1],), ([2, 3, 4, 5],)] and sorted(made) == list(range(6))

@@ -39,10 +39,18 @@ def test_corruption_is_shot_noise_on_a_posterised_image(seed):
 @given(SEEDS)
 def test_patch_light_is_one_bounded_change_for_all_channels_of_a_cell(seed):
     lit = augment.patch_light(np.full((100, 200, 3), 128, np.uint8), np.random.default_rng(seed)).astype(int)
-    assert not np.ptp(lit, axis=2).any() and abs(lit - 128).max() <= 0.3 * 128 + 0.3 * 255 + 1
+    assert not np.ptp(lit, axis=2).any() and abs(lit - 128).max() <= 0.3 * 128 + 1
     for axis, length in enumerate((100, 200)):
         edges = np.flatnonzero(np.diff(lit[..., 0], axis=axis).any(1 - axis)) + 1
         assert 0.04 * length <= edges[0] <= 0.2 * length and not (edges % edges[0]).any()
+
+
+@given(SEEDS)
+def test_patch_light_keeps_a_dark_image_readable(seed):
+    stripes = np.broadcast_to(np.resize(np.uint8([10, 30]), 200)[:, None], (100, 200, 3))
+    lit = augment.patch_light(stripes, np.random.default_rng(seed)).astype(int)
+    # The mean of 20 and the swing of 10 each change by 30% at most, and a cell of an odd width has another mean.
+    assert lit[:, 1::2].min() >= 20 and lit[:, 1::2].max() <= 40 and lit[:, ::2].max() <= 20
 
 
 @given(SEEDS, st.integers(-20, 60), st.integers(-20, 60), st.integers(1, 90), st.integers(1, 90))
