@@ -57,6 +57,11 @@ class Brightened(Struct, frozen=True):
         """Return whether the model must run in float32 and in its original memory layout."""
         return getattr(self.model, "is_third_party", False)
 
+    @property
+    def allows_mixed_precision(self) -> bool:
+        """Return whether such a model may run in mixed precision all the same."""
+        return getattr(self.model, "allows_mixed_precision", False)
+
     def build(self, classes: int) -> Module:
         """Return a ModuleDict of the `target` and the `model`."""
         from torch import nn

@@ -32,6 +32,7 @@ class BoxData(NamedTuple):
     about: str  # the note under its table
     is_embedded: bool = False
     test_unit: str = "images"
+    detector: str | None = None  # that of every row, if not the scale's RetinaNet
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
@@ -126,7 +127,9 @@ def _from_folder(run: Run, data_set: DataSet, root: Path, benchmark: str | None 
         bright = bright_side(run, data_set, parts.train, parts.test)
         if data_set.bright and bright:
             about += f" The bright images are {bright.label}."
-    return BoxData(name, parts.test.names, train, test, bright, about, test_unit=data_set.test_unit or "images")
+    unit = data_set.test_unit or "images"
+    detector = data_set.detectors.get(run.scale.models)
+    return BoxData(name, parts.test.names, train, test, bright, about, test_unit=unit, detector=detector)
 
 
 def _benchmark(run: Run, data_set: DataSet, name: str | None = None) -> BoxData:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from bench.runtime.extensions import with_extensions
 from darkbench_adapters.lazy import Lazy
+from darkbench_adapters.sizes import ModelSize
 
 EMBEDDED = "scenes"  # the name by which a user asks for the generated data
 
@@ -67,6 +68,7 @@ class DataSet(NamedTuple):
     classes_of: str | None = None  # the VIS set whose category ids its labels have, and with which alone it is used
     from_coco: Callable[[], Mapping[int, Any]] | None = None  # returns its category id for each COCO id that has one
     bright: str | None = None  # of a detection set: the set whose training images are its bright side, if not COCO
+    detectors: Mapping[ModelSize, str] = {}  # of a detection set: that of every row, where not the scale's RetinaNet
 
 
 def _reader(name: str) -> Callable[..., Any]:
@@ -262,6 +264,7 @@ BUILT_IN = (
         ),
         classes=("person", "bicycle", "car"),
         bright="msrs-day",
+        detectors={ModelSize.NARROW: "detr"},  # NOD starts from COCO, and no narrow RetinaNet has learnt from it
     ),
     DataSet(
         name="msrs-day",

@@ -76,9 +76,9 @@ def _embedded(run: Run) -> VisData:
     generated = run.cache.stage(
         "scenes",
         "the embedded data",
-        {"version": scenes.VERSION, "counts": settings.scenes},
+        {"version": scenes.VERSION, "counts": settings.scenes, "test_frames": settings.test_scene_frames},
         [],
-        lambda folder: scenes.write_scenes(folder, *settings.scenes),
+        lambda folder: scenes.write_scenes(folder, *settings.scenes, settings.test_scene_frames),
         catalogue.YOUTUBE_VIS.read,
     )
 

@@ -55,7 +55,8 @@ def _downloads(adapter: object) -> Sequence[str]:
 
 def precision_for(run: Run, adapter: object) -> str:
     """Return the run's precision, or float32 for code from elsewhere that was not written for a lower one."""
-    return "float32" if getattr(adapter, "is_third_party", False) else run.settings.precision
+    needs_float32 = getattr(adapter, "is_third_party", False) and not getattr(adapter, "allows_mixed_precision", False)
+    return "float32" if needs_float32 else run.settings.precision
 
 
 @dataclass(frozen=True)

@@ -184,8 +184,13 @@ class NodDetector(Struct, frozen=True):
 
     @property
     def is_third_party(self) -> bool:
-        """Whether it must run without mixed precision."""
-        return isinstance(self.detector, Hub)  # these place boxes in their own layers, which half precision cannot
+        """Whether its code is from elsewhere, and so keeps its own memory layout."""
+        return isinstance(self.detector, Hub)
+
+    @property
+    def allows_mixed_precision(self) -> bool:
+        """Whether it may run in mixed precision all the same. One that is as it was published runs as published."""
+        return not self.as_it_comes
 
     def class_names(self) -> list[str]:
         """Return the names of the classes that it reports: `names`, or else the pretrained detector's."""

@@ -4,13 +4,15 @@ As there, `images` is (B, 3, H, W) in [0, 1], and `sizes` holds each image's hei
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils._pytree import tree_map_only
 from torchvision.ops import box_convert
 from torchvision.transforms.functional import normalize
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection
@@ -34,6 +36,25 @@ def _from_pretrained(auto_class: Any, folder: Path, **options: Any) -> Any:
         return auto_class.from_pretrained(folder, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(f"{folder}: not a detection model of transformers ({str(error).splitlines()[0]}).") from None
+
+
+@contextmanager
+def _in_bfloat16(backbone: nn.Module | None, device_type: str) -> Iterator[None]:
+    """Make the backbone, if there is one, compute in bfloat16 and channels-last memory, and answer as it would have."""
+    with ExitStack() as hooks, ExitStack() as casting:
+
+        def before(module: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+            casting.enter_context(torch.autocast(device_type, torch.bfloat16))
+            return (*(pixels.contiguous(memory_format=torch.channels_last) for pixels in arguments[:1]), *arguments[1:])
+
+        def after(module: nn.Module, arguments: object, output: Any) -> Any:
+            casting.close()
+            return tree_map_only(Tensor, lambda x: x.float().contiguous() if x.is_floating_point() else x, output)
+
+        if backbone is not None:
+            hooks.enter_context(backbone.register_forward_pre_hook(before))
+            hooks.enter_context(backbone.register_forward_hook(after))
+        yield
 
 
 class HubDetector(nn.Module):
@@ -62,29 +83,41 @@ class HubDetector(nn.Module):
             mask[:height, :width] = 1
         return {"pixel_values": images[..., : max(heights), : max(widths)] * masks[:, None], "pixel_mask": masks}
 
+    def _run(self, images: Tensor, sizes: Sizes, other_sizes: Sizes = (), **arguments: Any) -> Any:
+        """Return the network's outputs. Only its backbone follows the caller's mixed precision."""
+        # These models place boxes in their own layers, which bfloat16 would move by several pixels.
+        device_type = images.device.type
+        is_mixed = torch.is_autocast_enabled(device_type)
+        backbone = getattr(self.network.base_model, "backbone", None)
+        with torch.autocast(device_type, enabled=False), _in_bfloat16(backbone if is_mixed else None, device_type):
+            return self.network(**self._inputs(images.float(), sizes, other_sizes), **arguments)
+
     def losses(
         self, images: Tensor, sizes: Sizes, targets: Sequence[Target], batch: Sequence[ImageOutline]
     ) -> dict[str, Tensor]:
         """Return these images' part of the loss of the whole `batch`."""
         labels = []
         for target, (height, width) in zip(targets, sizes, strict=True):
-            boxes = box_convert(target["boxes"], "xyxy", "cxcywh") / images.new_tensor([width, height, width, height])
+            boxes = box_convert(target["boxes"], "xyxy", "cxcywh") / torch.tensor(
+                [width, height] * 2, device=images.device
+            )
             labels.append({"class_labels": target["labels"], "boxes": boxes})
-        outputs = self.network(**self._inputs(images, sizes, [image.size for image in batch]), labels=labels)
+        outputs = self._run(images, sizes, [image.size for image in batch], labels=labels)
         counts = [len(target["labels"]) for target in targets]
-        return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}
+        with torch.autocast(images.device.type, enabled=False):
+            return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}
 
     @torch.no_grad()
     def detect(self, images: Tensor, sizes: Sizes) -> list[Target]:
         """Return each image's boxes, scores and labels, with no threshold on the score."""
-        outputs = self.network(**self._inputs(images, sizes))
+        outputs = self._run(images, sizes)
         detections: list[Target] = self.processor.post_process_object_detection(outputs, 0.0, list(sizes))
         return detections
 
     def features(self, images: Tensor) -> Tensor:
         """Return the encoder's output, averaged over each image: (B, C)."""
         sizes = [(images.shape[2], images.shape[3])] * len(images)
-        outputs = self.network(**self._inputs(images, sizes))
+        outputs = self._run(images, sizes)
         states = outputs.get("encoder_last_hidden_state", outputs.last_hidden_state)
         # Some encoders give tokens, (B, N, C), and others a map for each level, (B, C, h, w).
         tokens: Tensor = states[-1].flatten(2).mT if isinstance(states, list | tuple) else states

@@ -40,6 +40,18 @@ _DETECTION = {
         "detector", 38_565, 8, 1e-4, weight_decay=1e-4, augmentation=_MMDETECTION, micro_batch=4
     ),
 }
+# A detector from COCO misses what is small in frames of the narrow RetinaNet's size.
+_PRETRAINED_SIDE = 480
+_PRETRAINED_DETECTION = Phase(
+    "detector",
+    250,
+    2,
+    5e-5,
+    augmentation=Augmentation((448, _PRETRAINED_SIDE, 512), canvas=(448, 608)),
+    weight_decay=1e-4,
+    backbone_share=0.2,
+    **_QUICK,
+)
 _TEST_SIDES = {ModelSize.MINIMAL: 64, ModelSize.NARROW: 144, ModelSize.PUBLISHED: 800}
 _PUBLISHED_SIDES = {
     ModelSize.MINIMAL: 160,
@@ -97,7 +109,9 @@ def fine_tuning(name: str, options: RecipeOptions) -> Recipe[NodDetector]:
     if isinstance(network, RetinaNet) and not network.coco:
         start = replace(phase, name="bright-start", steps=phase.steps * 4, dark=False)
         return Recipe((Step(detector, start), Step(detector, phase)), test_side=test_side)
-    if options.size is not ModelSize.PUBLISHED:  # a rate that suits new layers would wreck trained ones
+    if options.size is ModelSize.NARROW:
+        return Recipe((Step(detector, _PRETRAINED_DETECTION),), test_side=_PRETRAINED_SIDE)
+    if options.size is ModelSize.MINIMAL:  # a rate that suits new layers would wreck trained ones
         phase = replace(phase, rate=1e-4, backbone_share=0.1)
     return Recipe((Step(detector, phase),), test_side=test_side)
 

@@ -146,15 +146,15 @@ def _paint(frame: Frame, shapes: list[_Shape], index: int) -> NDArray[np.uint8]:
     return object_ids
 
 
-def _write_video(root: Path, split: str, length: int, number: int) -> LabelledVideo:
+def _write_video(root: Path, split: str, length: int, kept: int, number: int) -> LabelledVideo:
     rng = rng_for("scenes", split, number)
     shapes = _largest_first(_draw_shape(rng, length) for _ in range(rng.integers(1, 4)))
     name = f"{split}{number:03d}"
     folder = root / split / "JPEGImages" / name
     folder.mkdir(parents=True)
-    files = tuple(folder / f"{index:05d}.jpg" for index in range(length))
+    files = tuple(folder / f"{index:05d}.jpg" for index in range(kept))
     id_maps = []
-    for index, frame in enumerate(_draw_background(split, rng, length)):
+    for index, frame in enumerate(_draw_background(split, rng, length)[:kept]):
         id_maps.append(_paint(frame, shapes, index))
         Image.fromarray(frame).save(files[index], quality=95, subsampling=0)
     tracks = []
@@ -179,8 +179,12 @@ def still(split: str, rng: np.random.Generator) -> Still:
     return Still(frame, object_ids, corners, np.array([shape.label for shape in shapes]))
 
 
-def write_scenes(root: Path, train_videos: int, test_videos: int, frames: int) -> None:
-    """Write that many training and test videos, each of `frames` frames, with their annotations."""
-    for split, count in (("train", train_videos), ("valid", test_videos)):
-        videos = list(in_parallel(partial(_write_video, root, split, frames), range(1, count + 1)))
+def write_scenes(root: Path, train_videos: int, test_videos: int, frames: int, test_frames: int | None = None) -> None:
+    """Write that many training and test videos of `frames` frames, with their annotations.
+
+    With `test_frames`, the test videos are cut off after that many.
+    """
+    for split, count, kept in (("train", train_videos, frames), ("valid", test_videos, test_frames or frames)):
+        write = partial(_write_video, root, split, frames, min(kept, frames))
+        videos = list(in_parallel(write, range(1, count + 1)))
         (root / f"{split}.json").write_bytes(Videos(videos, categories()).truth_json())

@@ -32,7 +32,7 @@ class _Entrant(NamedTuple):
 
 def _cells(run: Run, boxes: data.BoxData, model: TrainedModel[Any] | None, columns: Columns) -> list[Cells]:
     if model is None:
-        return [no_cells(columns, "it needs coco, with these classes by name, as its bright images")]
+        return [no_cells(columns, "it needs bright images with these classes: coco, or the set that `bright` names")]
     return scored(run, tasks.DETECTION, model, boxes.test, columns)
 
 
@@ -45,7 +45,7 @@ def synthesizer_cells(run: Run, synthesizer: str, columns: Columns) -> list[Cell
 def _other_entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
     """Return DETR where the images are real, and any detector that --rows names."""
     named = {method.name: method for method in run.named_methods(DETECTOR)}
-    has_ready_row = not boxes.is_embedded and tasks.detector_name(run) != _READY_DETECTOR
+    has_ready_row = not boxes.is_embedded and tasks.detector_name(run, boxes) != _READY_DETECTOR
     entrants = {}
     for name in dict.fromkeys([_READY_DETECTOR, *named] if has_ready_row else named):
         if published := tasks.off_the_shelf(run, name, boxes.names):
@@ -70,7 +70,7 @@ def _plain_rivals(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
 
 
 def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
-    detector = tasks.detector_name(run)
+    detector = tasks.detector_name(run, boxes)
     entrants = {}
     if published := tasks.off_the_shelf(run, detector, boxes.names):
         entrants["off-the-shelf"] = _Entrant(published, f"{detector}, as it was published")
@@ -110,8 +110,8 @@ def _nod_table(run: Run, boxes: data.BoxData) -> Table:
     columns: tuple[str, ...] = _OVERALL
     if boxes.train is not None:
         about += (
-            f" Every trained row is {tasks.detector_name(run)}. A row named for a synthesizer is fine-tuned on bright "
-            "images that it darkened, and sees no dark label."
+            f" Every trained row is {tasks.detector_name(run, boxes)}. A row named for a synthesizer is fine-tuned "
+            "on bright images that it darkened, and sees no dark label."
         )
     if _marks_extreme_objects(boxes):
         columns += _BY_LIGHT

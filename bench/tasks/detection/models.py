@@ -22,9 +22,9 @@ from darkbench_adapters.method import RecipeOptions
 from darkbench_adapters.protocols import Recipe
 
 
-def detector_name(run: Run) -> str:
+def detector_name(run: Run, data: BoxData) -> str:
     """Return the name of the detector that every row starts from."""
-    return run.settings.detector or usual_detector(run)
+    return run.settings.detector or data.detector or usual_detector(run)
 
 
 def _recipe(run: Run, name: str, class_names: tuple[str, ...]) -> Recipe[Any]:
@@ -56,7 +56,7 @@ def dark_trained_detector(run: Run, data: BoxData, synthesizer: str) -> TrainedM
     """
     if data.train is None or data.bright is None:
         return None
-    name = detector_name(run)
+    name = detector_name(run, data)
     recipe = _recipe(run, name, data.names)
     side = recipe.test_side
     dark = DarkFootage(data.name, footage_at(data.train, side), True)
@@ -68,13 +68,13 @@ def clean_trained_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
     """Return the detector fine-tuned on the bright images without darkening, or None if there are none."""
     if data.bright is None:
         return None
-    name = detector_name(run)
+    name = detector_name(run, data)
     return train(run, DETECTION, name, _recipe(run, name, data.names), data.bright)
 
 
 def detector_start(run: Run, data: BoxData) -> TrainedModel[Any] | None:
     """Return the detector after its training on bright images, or None if it has none."""
-    name = detector_name(run)
+    name = detector_name(run, data)
     recipe = only_phases(_recipe(run, name, data.names), dark=False)
     return train(run, DETECTION, name, recipe, data.bright) if recipe.steps and data.bright else None
 

@@ -107,6 +107,7 @@ def test_msrs_stands_in_for_nod_below_paper_scale():
     write_set("data/MSRS_night")
     assert found() == [("msrs-night", "msrs-day/train")]
     assert found("paper")[0][0] == "nod-sony"
+    assert [box_data(make_run(scale, "data"))[0].detector for scale in ("smoke", "small")] == [None, "detr"]
     write_boxes("data/nod", "nod_sony_rx100m7_train", 3)
     write_boxes("data/nod", "nod_sony_rx100m7_test", 3)
     assert found() == [("nod-sony", None)]

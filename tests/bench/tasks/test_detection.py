@@ -24,6 +24,7 @@ from bench.training import sampling
 from darkbench_adapters.phases import Augmentation, Phase
 from tests.support import peers
 from tests.support.generated import dump
+from tests.support.recipes import recipe_at
 from tests.support.trees import picture, save
 
 SMOKE = ("--scale", "smoke")
@@ -265,8 +266,23 @@ def test_detr_is_fine_tuned_as_the_detector_of_every_row(cli, nod):
     (table,) = cli("run", "nod", "--rows", "unet-scratch", *options).json
     steps = json.loads(Path(table["rows"][0]["record"]).read_text())["stages"]
     (notes,) = (step["notes"] for step in steps if step["kind"] == "train")
-    assert (notes["start"], notes["precision"]) == ("facebook/detr-resnet-50", "float32")
+    assert notes["start"] == "facebook/detr-resnet-50"
     assert notes["final_losses"]["detection"] > 0 and rows(table)["unet-scratch"]["AP"] is not None
+
+
+def test_in_mixed_precision_only_detrs_backbone_leaves_float32():
+    adapter = recipe_at("detr", "small").model
+    module = adapter.build(0).eval()
+    network = module["detector"].network
+    types = {}
+    for name in ("model.backbone.model.conv1", "model.encoder.layers.0.final_layer_norm", "bbox_predictor"):
+        layer = network.get_submodule(name)
+        layer.register_forward_hook(lambda layer, inputs, output, name=name: types.update({name: output.dtype}))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = adapter.detect(module, picture(0))
+    assert list(types.values()) == [torch.bfloat16, torch.float32, torch.float32] and found.boxes.dtype == np.float32
+    adapter.detect(module, picture(0))
+    assert set(types.values()) == {torch.float32}
 
 
 def test_the_detectors_weights_are_among_what_a_run_needs(cli, nod):
