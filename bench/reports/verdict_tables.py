@@ -1,6 +1,7 @@
 """Verdicts as a table and as JSON: each row against the best, the groups of ties, and the resolution."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from string import ascii_lowercase
@@ -21,20 +22,26 @@ def _text(value: float, column: str) -> str:
     return f"{value:.{metric_of(column).decimals}f}"
 
 
-def _group_letters(found: Verdicts, record: Record) -> str:
-    """Return a letter for each group that a row is in."""
-    letters = ""
+def _group_letters(found: Verdicts) -> dict[str, str]:
+    """Return, by a row's name, a letter for each group that it is in."""
+    letters = dict.fromkeys((row.name for row in found.rows), "")
     for number, group in enumerate(found.groups()):
-        if any(found.rows[place] is record for place in group):
-            round_number, letter = divmod(number, len(ascii_lowercase))
-            letters += f"{ascii_lowercase[letter]}{round_number or ''}"
+        round_number, letter = divmod(number, len(ascii_lowercase))
+        for place in group:
+            letters[found.rows[place].name] += f"{ascii_lowercase[letter]}{round_number or ''}"
     return letters
 
 
 def _minutes_per_seed(records: Sequence[Record]) -> float:
-    """Return the time that one seed of these rows took, counting shared stages once."""
-    seconds = {stage.key: stage.seconds for record in records for stage in record.stages}
-    return sum(seconds.values()) / 60 / len(records[0].seeds)
+    """Return the time that a further seed of these rows would take. What all seeds share is not made again."""
+    seed_count = len(records[0].seeds)
+    seconds = {}
+    for record in records:
+        repeats = Counter((stage.kind, stage.label) for stage in record.stages)
+        seconds |= {
+            stage.key: stage.seconds for stage in record.stages if repeats[stage.kind, stage.label] >= seed_count
+        }
+    return sum(seconds.values()) / 60 / seed_count
 
 
 def _finer_note(records: Sequence[Record], column: str, found: Verdicts) -> str:
@@ -83,13 +90,14 @@ def verdict_grids(records: Sequence[Record]) -> list[Grid]:
     if not columns:
         return []
     column, first = next(iter(columns.items()))
+    letters = [_group_letters(found) for found in columns.values()]
     rows: list[list[Cell]] = []
     for place, record in enumerate(first.rows):
         against_best: list[Cell] = ["", ""]
         if place != first.best:
             value, interval, verdict = first.differences[place, first.best]
             against_best = [Value(value, metric_of(column).decimals, interval), verdict]
-        rows.append([record.name, *against_best, *(_group_letters(found, record) for found in columns.values())])
+        rows.append([record.name, *against_best, *(of_column.get(record.name, "") for of_column in letters)])
     best = first.rows[first.best].name
     title = f"{records[0].table} on {records[0].data}: verdicts against {best}, and groups"
     return [Grid(title, ["row", f"{column} less {best}", "verdict", *columns], rows, _notes(records, columns))]

@@ -67,7 +67,8 @@ def _short_phases(size: ModelSize, backbone: str) -> dict[str, Phase]:
         replace(clips, name="start", steps=800, batch=8, frames=1, rate=1e-3, dark=False),
         replace(clips, name="video-start", steps=200, rate=1e-3, dark=False),
         # Darkness changes what the first layers see, and there are few steps in which to follow it.
-        replace(clips, backbone_share=max(clips.backbone_share, 0.4)),
+        # Averaging at a steady rate leaves less to chance than a rate that decays.
+        replace(clips, backbone_share=max(clips.backbone_share, 0.4), cosine_periods=(), average=0.6),
         replace(clips, name="tracker", rate=1e-3, reach=0),
         replace(clips, name="refiner", rate=1e-3, batch=2, frames=5, reach=0, reverse=True),
     ]

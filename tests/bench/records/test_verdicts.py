@@ -1,5 +1,6 @@
 """Verdicts against closed forms, and their error rates in simulation."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from bench.reports.tables import as_json, measured_grid
 from bench.reports.verdict_tables import verdict_grids
 from bench.scoring.contrasts import paired_contrasts, seed_spreads
 from bench.scoring.estimates import Estimate, mean_of
+from bench.stages.cache import StageRecord
 from tests.support.records import record, record_of
 
 
@@ -188,3 +190,14 @@ def test_the_heads_effect_is_pooled_over_the_models():
     assert effect.difference.interval == pytest.approx((2 - half_width, 2 + half_width))
     assert as_json(rows)["head_effect"]["PSNR"]["verdict"] == "better"
     assert "on average over 3 models: better" in to_markdown(*verdict_grids(rows))
+
+
+def test_the_cost_of_further_seeds_leaves_out_what_they_share():
+    def stages(name):
+        own = [StageRecord("train", f"fine-tuning by {name}", f"{name}{seed}", {}, seconds=30) for seed in range(3)]
+        return [StageRecord("train", "the start", "start", {}, seconds=6000), *own]
+
+    records = [record(name, gains, stages=stages(name)) for name, gains in (("a", [0, 1, 2]), ("bb", [1, 0, 3]))]
+    (note,) = (note for note in verdict_grids(records)[0].notes if note.startswith("To resolve"))
+    seeds, minutes = map(int, re.search(r"(\d+) seeds in all \(about (\d+) more", note).groups())
+    assert minutes == seeds - 3  # two rows of half a minute each
