@@ -35,7 +35,7 @@ def _group_letters(found: Verdicts) -> dict[str, str]:
 def _minutes_per_seed(records: Sequence[Record]) -> float:
     """Return the time that a further seed of these rows would take. What all seeds share is not made again."""
     seed_count = len(records[0].seeds)
-    seconds = {}
+    seconds: dict[str, float] = {}
     for record in records:
         repeats = Counter((stage.kind, stage.label) for stage in record.stages)
         seconds |= {

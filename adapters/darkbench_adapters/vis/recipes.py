@@ -53,7 +53,7 @@ _ADAMW: dict[str, Any] = {"weight_decay": 0.05, "backbone_share": 0.1, "clip_nor
 
 
 def _short_phases(size: ModelSize, backbone: str) -> dict[str, Phase]:
-    """Return our short phases, in which every method sees the same clips for the same number of steps."""
+    """Return our short phases, in which all methods on one backbone see the same clips for as many steps."""
     is_minimal = size is ModelSize.MINIMAL
     geometry = (
         Augmentation((54, 64), canvas=(64, 96)) if is_minimal else Augmentation((126, 144, 160), canvas=(128, 224))
@@ -63,8 +63,10 @@ def _short_phases(size: ModelSize, backbone: str) -> dict[str, Phase]:
     )
     if backbone.startswith("vit"):  # its trunk is frozen and its adapter is new, so nothing needs a gentler rate
         clips = replace(clips, backbone_share=1.0)
+    # The ResNet's start judges the synthesizers, so it must be steady. A transformer's steps cost too much for that.
+    start_steps = 800 if backbone.startswith("r") else 300
     phases = [
-        replace(clips, name="start", steps=800, batch=8, frames=1, rate=1e-3, dark=False),
+        replace(clips, name="start", steps=start_steps, batch=8, frames=1, rate=1e-3, dark=False),
         replace(clips, name="video-start", steps=200, rate=1e-3, dark=False),
         # Darkness changes what the first layers see, and there are few steps in which to follow it.
         # Averaging at a steady rate leaves less to chance than a rate that decays.

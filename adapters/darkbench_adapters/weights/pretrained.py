@@ -48,6 +48,7 @@ PINS = {
 
 _PATTERNS = ["model.safetensors", "*config.json"]
 _DOWNLOAD_SECONDS = 30
+_LONGEST_HUB_WAIT_SECONDS = 7 * 24 * 3600
 _recorders: list[dict[str, str]] = []  # one for each `recording_revisions` that is open
 
 
@@ -76,8 +77,10 @@ def _cached_folder(repository: str) -> Path | None:
 
 def _download_folder(repository: str) -> Path:
     """Download a repository's weights and settings and return their folder, or raise WeightsUnavailable."""
-    from huggingface_hub import is_offline_mode, snapshot_download
+    from huggingface_hub import constants, is_offline_mode, snapshot_download
 
+    # The hub's HTTP library overflows on a timeout of more than 24 days, which is how people write "never".
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_HUB_WAIT_SECONDS)
     pin = PINS.get(repository)
     offline = is_offline_mode()
     if offline:

@@ -69,7 +69,8 @@ def noiseless(dark: Tensor, truth: Tensor) -> Tensor:
     basis = torch.stack([torch.ones_like(centred), centred, centred.square()], dim=3)  # (B, 3, H W, 3)
     ridge = 1e-3 * torch.eye(3, device=dark.device)  # for a flat crop
     weights = torch.linalg.solve(basis.mT @ basis + ridge, basis.mT @ dark.flatten(2).double()[..., None])
-    return (basis @ weights).float().view(dark.shape)
+    fitted: Tensor = basis @ weights
+    return fitted.float().view(dark.shape)
 
 
 def losses(network: NarrowSdsdNet, clips: Tensor, levels: Tensor, truth: Tensor) -> dict[str, Tensor]:

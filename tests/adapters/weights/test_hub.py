@@ -58,6 +58,7 @@ def hub(monkeypatch):
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").absolute()))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -112,3 +113,8 @@ def test_fetch_gets_what_a_run_needs_and_reports_what_it_could_not(cli, hub, mon
     ).exists()
     hub.clear()
     assert all(str(pretrained.hub_folder(name)) == entry["path"] for name, entry in report.items()) and hub == []
+
+
+def test_a_timeout_of_decades_does_not_stop_a_download(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    assert (pretrained.hub_folder(pretrained.RESNET18) / "model.safetensors").is_file()
