@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bench.adaptation.adapting import adapt
     from bench.reports.publishing import compare, run
     from bench.scoring.enhancement import score_enhance
     from bench.scoring.objects import score_det, score_vis
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Darken",
     "InputError",
+    "adapt",
     "compare",
     "darken",
     "run",
@@ -30,6 +32,7 @@ __all__ = [
 _HOMES = {
     "Darken": "bench.synthesis.transform",
     "InputError": "darkbench_adapters.errors",
+    "adapt": "bench.adaptation.adapting",
     "compare": "bench.reports.publishing",
     "darken": "bench.synthesis.arrays",
     "run": "bench.reports.publishing",

@@ -15,6 +15,8 @@ SEGMENTER = "segmenter"
 DETECTOR = "detector"
 ENHANCER = "enhancer"
 
+SAVED_SETTINGS = "darkbench.json"  # the file that makes a folder a saved model
+
 
 class RecipeOptions(NamedTuple):
     """What a recipe is wanted for. A method takes what concerns it."""
@@ -40,3 +42,4 @@ class Method(NamedTuple):
     checkpoints: tuple[str, ...] = ()  # the names under which --weights takes files for it
     knows_coco: bool = False  # it answers with COCO's classes, which must be mapped onto the data's
     is_results_file: bool = False  # it answers for one test set only
+    saved_classes: tuple[str, ...] | None = None  # of a model that is a saved folder

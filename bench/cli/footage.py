@@ -23,6 +23,7 @@ def synth(
     group: Literal["auto", "frames", "stills"] = "auto",
     exif: Literal["auto", "upright", "stored"] = "auto",
     white_level: int | None = None,
+    keep_bright: float | None = None,
     json: Json = False,
     training: Training = DEFAULT_TRAINING,
 ) -> None:
@@ -42,6 +43,7 @@ def synth(
         group: Whether each folder holds a video's frames, which share a profile, or stills with one each.
         exif: Whether pictures with an EXIF rotation are turned upright. By default their labels decide.
         white_level: The value of white in 16-bit images, such as 1023 where they hold 10 bits.
+        keep_bright: The share of a data set's stills and clips to leave bright, for training on a mix.
     """
     from bench.synthesis import files
     from bench.synthesis.trees.classify import Patterns
@@ -58,6 +60,7 @@ def synth(
         grouping=group,
         exif=exif,
         white_level=white_level,
+        keep_bright=keep_bright,
         **training.options(),
     )
     if json:
@@ -66,6 +69,8 @@ def synth(
     counts = ", ".join(f"{kind.replace('_', ' ')} {count:,}" for kind, count in done["files"].items())
     print(f"Wrote {done['output']} ({done['frames']:,} frames) and {done['profile']}.")
     print(f"Files: {counts}. Edited to name the dark copies: {done['edited']:,}. Profiles: {done['clips']:,}.")
+    if done["kept_bright"]:
+        print(f"Left bright: {done['kept_bright']:,} of the {done['clips']:,} stills and clips.")
 
 
 def _flattened(profile: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +150,8 @@ def predict(
 
     Args:
         model: detr-sam2 and detr need no training. The other models of `bench list` are trained on first use.
-            Put sdsd-then- before a segmenter to enhance first, or a row of nod after a detector, as in +everything.
+            A folder from `bench adapt` is run as it is. Put sdsd-then- before a segmenter to enhance first, or a row
+            of nod after a detector, as in +everything.
         input: A video, a folder of frames or an image.
         output: A new folder, for results.json and an overlay. For an enhancer, an image, a video or a folder.
         synth: The synthesizer that a segmenter or an enhancer is trained with. An enhancer also takes real-pairs.

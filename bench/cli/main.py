@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bench.cli import data, experiments, footage, score, text, upkeep
+from bench.cli import adapt, data, experiments, footage, score, text, upkeep
 from bench.cli.options import with_repeated_options
 from darkbench_adapters.errors import InputError, as_out_of_memory
 
@@ -36,6 +36,7 @@ for command in (
     footage.synth,
     footage.profile,
     footage.predict,
+    adapt.adapt,
 ):
     app.command(command)
 app.command(experiments.list_names, name="list")

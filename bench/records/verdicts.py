@@ -110,11 +110,16 @@ def _comparable(records: Sequence[Record], column: str) -> list[Record]:
     return [record for record in records if record.kind != "data" and record.metrics.get(column) is not None]
 
 
+def verdict_of(difference: float, interval: Interval | None, column: str) -> Verdict:
+    """Return the verdict for the first of two scores. A difference without an interval is a tie."""
+    if interval is None or interval[0] <= 0 <= interval[1]:
+        return "tied"
+    return "better" if metric_of(column).better * difference > 0 else "worse"
+
+
 def _difference(contrast: Contrast, column: str, comparisons: int) -> Difference:
     interval = contrast.interval(comparisons)
-    if interval is None or interval[0] <= 0 <= interval[1]:
-        return Difference(contrast.value, interval, "tied")
-    return Difference(contrast.value, interval, "better" if metric_of(column).better * contrast.value > 0 else "worse")
+    return Difference(contrast.value, interval, verdict_of(contrast.value, interval, column))
 
 
 def _reversed(difference: Difference) -> Difference:

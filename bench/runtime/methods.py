@@ -13,7 +13,7 @@ from bench.runtime.scales import Scale
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.fingerprints import files_digest
-from darkbench_adapters.method import ESTIMATOR, SYNTHESIZER, Method, RecipeOptions
+from darkbench_adapters.method import ESTIMATOR, SAVED_SETTINGS, SYNTHESIZER, Method, RecipeOptions
 from darkbench_adapters.plugins import loading
 from darkbench_adapters.plugins.entry_points import installed
 from darkbench_adapters.plugins.external import Command, ResultsFile
@@ -89,6 +89,10 @@ def find(name: str, scale: Scale | None = None) -> Method | None:
         return method if scale is None or method.size in (None, scale.models) else None
     if name in entries:
         return _from_entry(name, entries[name])
+    if name and Path(name, SAVED_SETTINGS).is_file():
+        from darkbench_adapters.saved import saved_method
+
+        return saved_method(name, Path(name))
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the function or class too, as {name}:Name.")
     if loading.is_file_target(name) or name in installed():

@@ -67,14 +67,15 @@ def measured_bank(
 
     def adapt() -> Bank:
         bank = dark_bank.value
-        scenes = [_at_short_side(footage, side) for footage in evenly_spaced(clean.value, CLEAN_SCENES)]
+        scenes = [at_short_side(footage, side) for footage in evenly_spaced(clean.value, CLEAN_SCENES)]
         return adapt_bank(synthesizer, bank, scenes)
 
     label = f"{dark_bank.label}, for {clean.label}"
     return _stored_bank(run, label, {"adapted": 1, "side": side}, [dark_bank, clean], adapt)
 
 
-def _at_short_side(footage: Footage, side: int | None) -> Footage:
+def at_short_side(footage: Footage, side: int | None) -> Footage:
+    """Return the footage, to be read with a short side of `side` if that is given."""
     if not side:
         return footage
     height, width = next(footage.frames()).shape[:2]

@@ -33,11 +33,13 @@ class Darkening:
     bank: Stage[Bank] | None  # None if it draws its parameters without footage
     shrink: float  # the factor on blur widths, for frames that are smaller than FULL_SIDE
     fixed_bank: Bank = field(default_factory=dict)  # drawn from when there is no `bank`
+    share: float = 1.0  # of the training clips that are darkened; the others stay bright
 
     @property
     def settings(self) -> dict[str, Any]:
         """Return what the key of a stage must hold of this darkening, besides its bank."""
-        return {"synthesizer": describe(self.synthesizer), "shrink": self.shrink}
+        settings = {"synthesizer": describe(self.synthesizer), "shrink": self.shrink}
+        return settings if self.share == 1 else settings | {"share": self.share}
 
     def _draw(self, rng: np.random.Generator, frames: int) -> tuple[Profile, int]:
         """Return a profile for a clip of this many frames, and the seed of its noise."""
@@ -46,7 +48,9 @@ class Darkening:
         return self.synthesizer.draw(rng, bank, frames, self.shrink), seed
 
     def apply(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        """Return the clip (T, H, W, 3) darkened with one drawn profile."""
+        """Return the clip (T, H, W, 3) darkened with one drawn profile, unless it is drawn to stay bright."""
+        if self.share < 1 and rng.random() >= self.share:
+            return clip
         profile, seed = self._draw(rng, len(clip))
         return self.synthesizer.darken(clip, profile, seed)
 

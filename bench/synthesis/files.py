@@ -41,7 +41,18 @@ def _profile_for_clip(
             raise InputError(f"It has no profile for {clip.name!r}.")
         saved = saved_clips[clip.name]
         source.synthesizer.check(saved.profile, clip.length)
-    return saved if user_seed is None else ClipProfile(seed, saved.profile)
+    return saved if user_seed is None else ClipProfile(seed, saved.profile, saved.bright)
+
+
+def _with_bright_share(clip_profiles: dict[str, ClipProfile], share: float) -> dict[str, ClipProfile]:
+    """Return the profiles with that share of the clips, chosen by their seeds, marked to stay bright."""
+    if len(clip_profiles) == 1 and share:
+        raise InputError(
+            "--keep-bright leaves whole clips bright, and the input is one clip. For stills, add --group stills."
+        )
+    shuffled = sorted(clip_profiles, key=lambda name: derive(clip_profiles[name].seed, "bright"))
+    kept = set(shuffled[: round(share * len(shuffled))])
+    return {name: ClipProfile(drawn.seed, drawn.profile, name in kept) for name, drawn in clip_profiles.items()}
 
 
 def _names_one_file(output: Path) -> bool:
@@ -105,6 +116,7 @@ def synth(
     grouping: Grouping = "auto",
     exif: Exif = "auto",
     white_level: int | None = None,
+    keep_bright: float | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Write the dark version of `source`, and beside it the profiles that were used, and return a summary.
@@ -115,6 +127,8 @@ def synth(
     methods.synthesizer(name)  # an unknown name is refused before any file is read
     if crf is not None and not 0 <= crf <= 51:
         raise InputError("--crf runs from 0 to 51.")
+    if keep_bright is not None and not 0 <= keep_bright < 1:
+        raise InputError("--keep-bright is a share from 0 to below 1, such as 0.25.")
     if seed is not None:
         seed = check_seed(seed)
     refuse_overwrite(output, source)
@@ -138,6 +152,8 @@ def synth(
     clip_profiles = {
         clip.name: _profile_for_clip(profiles, bank, seed, clip, is_only_clip=len(clips) == 1) for clip in clips
     }
+    if keep_bright is not None:
+        clip_profiles = _with_bright_share(clip_profiles, keep_bright)
     profile_json = _profile_file_json(name, clip_profiles)
     profile_output = output.with_name(f"{output.name}.profile.json")
     # A run that is killed at its very end leaves this same file, which must not stop the next.
@@ -161,6 +177,7 @@ def synth(
         "profile": str(profile_output),
         "synthesizer": name,
         "clips": len(clip_profiles),
+        "kept_bright": sum(profile.bright for profile in clip_profiles.values()),
         "frames": sum(clip.length for clip in clips),
         "files": _file_counts(clips[0]) if tree_to_copy is None else tree_to_copy.counts(),
         "edited": edited_files,

@@ -15,11 +15,12 @@ from darkbench_adapters.protocols import Profile, Synthesizer
 FORMAT = 1
 
 
-class ClipProfile(Struct, forbid_unknown_fields=True):
+class ClipProfile(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """The profile and the seed that one clip was darkened with."""
 
     seed: Annotated[int, Meta(ge=0)]
     profile: Profile
+    bright: bool = False  # it was left as it is
 
 
 class ProfileFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -7,12 +7,15 @@ from typing import Any
 from bench.media.finding import footage_under
 from bench.runtime import methods
 from bench.runtime.files import atomic_write, refuse_overwrite
+from bench.scoring.coco_json import Category
 from bench.stages.run import Run
 from bench.tasks.catalogue import task_of
 from bench.tasks.evaluation import predicting
 from bench.tasks.task import FootageJob, Inference, Task
+from bench.tasks.training import recipe_of
 from bench.tasks.vis.models import ENHANCE_FIRST
-from darkbench_adapters.errors import InputError
+from bench.training.models import TrainedModel
+from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.method import SYNTHESIZER
 
 
@@ -24,6 +27,20 @@ def _task_for(run: Run, name: str) -> Task[Any]:
     if method.role == SYNTHESIZER or method.is_results_file:
         raise InputError(f"{base} is no model that can be run. A synthesizer goes with `bench synth`.")
     return task_of(method)
+
+
+def _saved_model(run: Run, task: Task[Any], job: FootageJob) -> tuple[TrainedModel[Any], list[Category]] | None:
+    """Return the model and the classes that it is to find, if the job names a saved folder."""
+    method = methods.find(job.name, run.scale)
+    if method is None or method.saved_classes is None:
+        return None
+    known = [name.lower() for name in method.saved_classes]
+    for name in job.classes:
+        if name.lower() not in known:
+            raise unknown("class", name, method.saved_classes)
+    job = job._replace(classes=job.classes or method.saved_classes)
+    recipe = recipe_of(run, task, method, lambda: job.classes)
+    return TrainedModel(job.name, recipe.model, test_side=recipe.test_side), job.categories
 
 
 def predict(
@@ -49,7 +66,7 @@ def predict(
     refuse_overwrite(output, source)
     job = FootageJob(name, footage, output, synthesizer, keep, least_score, tuple(classes))
     task.on_footage.check(run, job)
-    model, categories = task.on_footage.model(run, job)
+    model, categories = _saved_model(run, task, job) or task.on_footage.model(run, job)
     data = task.on_footage.unlabelled(footage, categories)
     inference = Inference(model.test_side, keep, as_authors=model.has_authors_weights)
     with predicting(run, task, model, data, inference) as outputs, atomic_write(output) as draft:

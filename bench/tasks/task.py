@@ -106,6 +106,15 @@ class Trial(NamedTuple):
     batch: Callable[[Any, Callable[..., VisSample]], list[Any]]  # training samples, from a maker of labelled clips
 
 
+class Adapting[Data](NamedTuple):
+    """How `bench adapt` reads the user's folders, and what it reports."""
+
+    read_bright: Callable[[Path], tuple[Data, Data | None]]  # the training part, and any part to test on by day
+    read_test: Callable[[Path], Data]
+    metrics: Sequence[str]
+    darkened_share: float = 0.75  # of the training samples; the rest keep the model good by day
+
+
 def _no_classes(data: object) -> tuple[str, ...]:
     return ()
 
@@ -134,3 +143,4 @@ class Task[Data]:
     exchange: Exchange[Data] | None = None
     on_footage: OnFootage[Data] | None = None
     trial: Trial | None = None
+    adapting: Adapting[Data] | None = None

@@ -109,10 +109,8 @@ class TrainedModel[Adapter: Predictor]:
             settings["parts"] = {path: describe(part.adapter) for path, part in self.parts.items()}
         return settings
 
-    @contextmanager
-    def running(self, run: Run) -> Iterator[tuple[Module, dict[str, str]]]:
-        """Yield the module ready for inference, and the conditions that it runs under."""
-        import torch
+    def module(self) -> Module:
+        """Return the module with its weights, on the CPU."""
         from safetensors.torch import load_file
 
         from bench.runtime import devices
@@ -124,10 +122,31 @@ class TrainedModel[Adapter: Predictor]:
         for path, part in self.parts.items():
             if part.weights is not None:
                 module.get_submodule(path).load_state_dict(load_file(part.weights.value))
+        return module
+
+    @contextmanager
+    def running(self, run: Run) -> Iterator[tuple[Module, dict[str, str]]]:
+        """Yield the module ready for inference, and the conditions that it runs under."""
+        import torch
+
+        from bench.runtime import devices
+
+        module = self.module()
         device = devices.pick_device(run.device)
         precision = "float32" if self.has_authors_weights else precision_for(run, self.adapter)
         with torch.no_grad(), devices.autocast(device, precision):
             yield devices.move_to_device(module, device, self.adapter).eval(), devices.conditions(device, precision)
+
+
+def saved_folder(run: Run, model: TrainedModel[Any], classes: Sequence[str]) -> Stage[Path]:
+    """Return the stage whose folder holds the model in the form that leaves darkbench."""
+    from darkbench_adapters import saved
+
+    def build(folder: Path) -> None:
+        saved.save(model.adapter, model.module(), classes, model.test_side, folder)
+
+    settings = {"format": saved.FORMAT, "classes": classes, "side": model.test_side}
+    return run.cache.stage("save", model.name, settings, model.stages, build, lambda folder: folder)
 
 
 def _save(module: Module, folder: Path) -> None:

@@ -39,13 +39,13 @@ class RetinaNet(Struct, frozen=True, tag="retinanet"):
 
         return list(RetinaNet_ResNet50_FPN_Weights.COCO_V1.meta["categories"]) if self.coco else []
 
-    def build(self, new_classes: int | None) -> Module:
-        """Return the network with random weights, for `new_classes` classes or else its pretrained ones."""
+    def build(self, old_labels: Sequence[int] | None) -> Module:
+        """Return the network with random weights, for one class for each of `old_labels`, or its pretrained ones."""
         from torchvision.ops import FrozenBatchNorm2d
 
         from darkbench_reference.nod import retinanet
 
-        classes = new_classes or len(self.pretrained_classes())
+        classes = len(old_labels or self.pretrained_classes())
         network: Module = retinanet.RetinaNet(self.backbone, classes, self.width, self.least_anchor)
         if self.coco:
             for layer in network.modules():
@@ -92,11 +92,11 @@ class Hub(Struct, frozen=True, tag="hub"):
 
         return class_names(self._folder())
 
-    def build(self, new_classes: int | None) -> Module:
-        """Return the pretrained network, with a new class layer if `new_classes` is given."""
+    def build(self, old_labels: Sequence[int] | None) -> Module:
+        """Return the pretrained network. With `old_labels`, its class layer is for those classes alone."""
         from darkbench_adapters.detection.hub_detector import HubDetector
 
-        return HubDetector(self._folder(), new_classes)
+        return HubDetector(self._folder(), old_labels)
 
     def initialise(self, network: Module) -> None:
         """Do nothing, since it is built with its weights."""
@@ -157,7 +157,7 @@ def _round_up_to_stride(length: int) -> int:
 class NodDetector(Struct, frozen=True):
     """A detector for the classes `names`, with any of NOD's parts.
 
-    A pretrained detector that knows all these classes by name keeps its class layer.
+    A RetinaNet that knows all these classes by name keeps its class layer. A transformers model keeps their rows of it.
     """
 
     kind: ClassVar[str] = "nod-detector"
@@ -206,9 +206,11 @@ class NodDetector(Struct, frozen=True):
         known = _comparable(self.detector.pretrained_classes())
         labels = [known.index(name) if name in known else _NO_LABEL for name in _comparable(self.names)]
         knows_all = _NO_LABEL not in labels and len(set(labels)) == len(labels)
+        if isinstance(self.detector, Hub):  # it may leave darkbench, and must then name these classes and no others
+            knows_all = not labels or labels == list(range(len(known)))
         keeps_class_layer = self.as_it_comes or knows_all
 
-        module = nn.ModuleDict({"detector": self.detector.build(None if keeps_class_layer else len(labels))})
+        module = nn.ModuleDict({"detector": self.detector.build(None if keeps_class_layer else labels)})
         if not labels:
             labels = list(range(len(known)))
         elif not keeps_class_layer:

@@ -3,7 +3,9 @@
 As there, `images` is (B, 3, H, W) in [0, 1], and `sizes` holds each image's height and width before padding.
 """
 
+import copy
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -21,6 +23,9 @@ from darkbench_adapters.detection.hub_losses import part_of_batch_loss
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.weights import pretrained
 from darkbench_reference.nod.retinanet import ImageOutline, Sizes, Target
+
+_LONGEST_SIDE = 1333
+_CLASS_LAYER = re.compile("class_labels_classifier|class_embed|score_head")
 
 
 def class_names(folder: Path) -> list[str]:
@@ -57,15 +62,50 @@ def _in_bfloat16(backbone: nn.Module | None, device_type: str) -> Iterator[None]
         yield
 
 
-class HubDetector(nn.Module):
-    """The pretrained model in a folder. With `new_classes`, its class layer starts anew."""
+@torch.no_grad()
+def _with_classes(pretrained_network: Any, old_labels: Sequence[int]) -> Any:
+    """Return the network for other classes. One that it knew keeps its weights, and so does "no object"."""
+    config = copy.deepcopy(pretrained_network.config)
+    old_count = config.num_labels
+    config.num_labels = len(old_labels)
+    network = AutoModelForObjectDetection.from_config(config)
+    old_tensors = pretrained_network.state_dict()
+    known = [label for label, old_label in enumerate(old_labels) if old_label >= 0]
+    for name, tensor in network.state_dict().items():
+        old = old_tensors[name]
+        # With as many classes as before, only its name and length tell a class layer.
+        is_by_class = old.shape != tensor.shape or (_CLASS_LAYER.search(name) and len(old) - old_count in (0, 1))
+        if is_by_class:
+            tensor[known] = old[[old_labels[label] for label in known]]
+            tensor[len(old_labels) :] = old[old_count:]
+        else:
+            tensor.copy_(old)
+    return network
 
-    def __init__(self, folder: Path, new_classes: int | None) -> None:
+
+class HubDetector(nn.Module):
+    """The pretrained model in a folder, perhaps with a class layer for other classes.
+
+    `old_labels` then holds the pretrained label of each new class, or a negative number if it has none.
+    """
+
+    def __init__(self, folder: Path, old_labels: Sequence[int] | None) -> None:
         super().__init__()
-        changes = {} if new_classes is None else {"num_labels": new_classes, "ignore_mismatched_sizes": True}
-        self.network = _from_pretrained(AutoModelForObjectDetection, folder, use_safetensors=True, **changes)
+        self.network = _from_pretrained(AutoModelForObjectDetection, folder, use_safetensors=True)
+        if old_labels is not None:
+            self.network = _with_classes(self.network, old_labels)
         self.processor = _from_pretrained(AutoImageProcessor, folder)
         self.takes_mask = "pixel_mask" in inspect.signature(self.network.forward).parameters
+
+    def save(self, folder: Path, names: Sequence[str], short_side: int | None) -> None:
+        """Write the network and its preprocessing as transformers reads them, with these names for its labels."""
+        self.network.config.id2label = dict(enumerate(names))
+        self.network.config.label2id = {name: label for label, name in enumerate(names)}
+        self.network.save_pretrained(folder)
+        processor = copy.deepcopy(self.processor)
+        if short_side and not dict(processor.size).get("height"):
+            processor.size = {"shortest_edge": short_side, "longest_edge": _LONGEST_SIDE}
+        processor.save_pretrained(folder)
 
     def _inputs(self, images: Tensor, sizes: Sizes, other_sizes: Sizes = ()) -> dict[str, Tensor]:
         """Return the network's arguments. Boxes are fractions of each image, so padding is masked or stretched away."""

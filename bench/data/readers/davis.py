@@ -23,10 +23,19 @@ def _video_names(listing: Path) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _listing(home: Path, split: str) -> Path | None:
+    return child(home, *(f"ImageSets/{edition}/{split}.txt" for edition in ("2017", "2016", "480p")))
+
+
+def has_split(root: Path, split: str) -> bool:
+    """Return whether the set lists the videos of "train" or "val"."""
+    return _listing(folder_holding(root, "ImageSets"), split) is not None
+
+
 def read_split(root: Path, split: str) -> Videos:
     """Return the videos of "train" or "val" at 480p, by the 2017 list if there is one."""
     home = folder_holding(root, "ImageSets")
-    listing = child(home, *(f"ImageSets/{edition}/{split}.txt" for edition in ("2017", "2016", "480p")))
+    listing = _listing(home, split)
     annotations = child(home, "Annotations/480p")
     frames = child(home, "JPEGImages/480p")
     if listing is None or annotations is None:

@@ -14,6 +14,7 @@ from bench.scoring.enhancement import pair_up
 from darkbench_adapters.errors import InputError
 
 _FRAMES = images.SUFFIXES | {".npy"}
+BRIGHT_TRAINING_SIDES = ("our485/high", "train/bright", "train/high")
 SCORED_FRAMES = 30  # of each test sequence: SDSD's protocol, which we also apply to DID
 
 SDSD_SIZE = (512, 960)
@@ -113,6 +114,12 @@ def read_folders(root: Path) -> Splits[list[Pair]]:
     """Return the pairs in train and in test, each with dark and bright, paired as `bench score enhance` pairs them."""
     home = folder_holding(root, "train")
     return Splits(_folder_split(home, "train"), _folder_split(home, "test"))
+
+
+def read_test_pairs(root: Path) -> list[Pair]:
+    """Return the test pairs alone, of a set in either of those two layouts."""
+    home = folder_holding(root, "eval15", "test")
+    return _lol_split(home, "eval15") if child(home, "eval15") else _folder_split(home, "test")
 
 
 def _sdsd_folders(root: Path) -> dict[str, Path]:

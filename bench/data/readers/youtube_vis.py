@@ -28,13 +28,23 @@ def _filled(patterns: Sequence[str], spellings: Sequence[str]) -> list[str]:
     return [pattern.format(spelling) for pattern in patterns for spelling in spellings]
 
 
-def _find_annotations(root: Path, split: str) -> tuple[Path, Path]:
-    """Return the data set's own folder, inside any wrappers, and the annotation file of a split."""
+def _annotation_names(split: str) -> list[str]:
     names = _filled(_ANNOTATION_PATTERNS, _SPELLINGS[split])
     if split == "valid":
         # The labelled validation file comes first, since the classic valid.json has no annotations.
         labelled = [f"{place}instances_val_sub_GT.json" for place in ("", "annotations/", "valid/", "val/")]
         names = labelled + names
+    return names
+
+
+def has_split(root: Path, split: str) -> bool:
+    """Return whether the set has an annotation file for "train" or "valid"."""
+    return bool(folders_where(root, lambda folder: child(folder, *_annotation_names(split))))
+
+
+def _find_annotations(root: Path, split: str) -> tuple[Path, Path]:
+    """Return the data set's own folder, inside any wrappers, and the annotation file of a split."""
+    names = _annotation_names(split)
     homes = folders_where(root, lambda folder: child(folder, *names))
     file = child(homes[0], *names) if homes else None
     if file is None:

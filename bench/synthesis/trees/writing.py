@@ -18,6 +18,8 @@ Darkener = Callable[[int, Frame], Frame]  # from a frame's number and its pixels
 
 def _darkener(synthesizer: Synthesizer, clip: Footage, clip_profile: ClipProfile) -> Darkener:
     """Return a function that darkens the clip's frames one at a time, in any order."""
+    if clip_profile.bright:
+        return lambda _, frame: frame
     if synthesizer.whole_clips:
         dark_clip = synthesizer.darken(clip.read_all(), clip_profile.profile, clip_profile.seed)
         return lambda index, _: dark_clip[index]

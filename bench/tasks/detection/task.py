@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bench.data import given_sets
 from bench.data.photos import Photo, Photos, result_entries
 from bench.media.images import resize, with_short_side
 from bench.runtime.seeds import rng_for
@@ -17,7 +18,7 @@ from bench.scoring.score_stages import truth_file
 from bench.stages.run import Run
 from bench.tasks.detection import exchange, overlay
 from bench.tasks.results import RESULTS
-from bench.tasks.task import Draw, Exchange, Inference, OnFootage, Scoring, Task, Trial
+from bench.tasks.task import Adapting, Draw, Exchange, Inference, OnFootage, Scoring, Task, Trial
 from bench.tasks.trials import require
 from bench.training import sampling
 from darkbench_adapters.lazy import Lazy
@@ -107,4 +108,5 @@ DETECTION = Task[Photos](
         overlay.check, Lazy("bench.tasks.detection.models:for_footage"), overlay.unlabelled, overlay.draw
     ),
     trial=Trial(_trial_answer, lambda adapter, clip: clip[0], _trial_batch),
+    adapting=Adapting(given_sets.bright_boxes, given_sets.test_boxes, ("AP", "AP50")),
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.data import masks
+from bench.data import given_sets, masks
 from bench.data.types import LabelledVideo, Videos
 from bench.data.video_sets import at_side
 from bench.media.footage import Resizing
@@ -16,7 +16,7 @@ from bench.scoring.estimates import Scores
 from bench.scoring.objects import track_scores
 from bench.scoring.score_stages import truth_file
 from bench.tasks.results import RESULTS
-from bench.tasks.task import Draw, Exchange, Inference, OnFootage, Scoring, Task, Trial
+from bench.tasks.task import Adapting, Draw, Exchange, Inference, OnFootage, Scoring, Task, Trial
 from bench.tasks.trials import require
 from bench.tasks.vis import exchange, overlay
 from bench.tasks.vis.exchange import TRACKS_KEPT
@@ -108,4 +108,5 @@ VIS = Task[Videos](
     # Choosing a model trains it for this task, so that module imports this one.
     on_footage=OnFootage(overlay.check, Lazy("bench.tasks.vis.models:for_footage"), overlay.unlabelled, overlay.draw),
     trial=Trial(_trial_answer, lambda adapter, clip: clip, _trial_batch),
+    adapting=Adapting(given_sets.bright_videos, given_sets.test_videos, ("AP", "AP50")),
 )

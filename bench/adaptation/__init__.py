@@ -1,0 +1,1 @@
+"""`bench adapt`: training a model for the user's night footage, with no night labels."""
