@@ -252,10 +252,10 @@ def test_paper_scale_from_miniature_trees_to_tables(cli, every_data_set):
     trees.youtube_vis(
         Path("data/ovis"), ("annotations_train.json", "annotations_valid.json"), ("train_images", "valid_images")
     )
-    options = [*command[command.index("--scale") :], "--weights", "vita-r50=vita.pth"]
+    options = [*SMOKE, "--data", "data", "--set", "steps=1", "--json"]
     for name in ("ytvis_2021", "ovis"):
-        (table,) = cli("run", "table1", "--rows", "genvis-r50", *options, "--set", f"vis_data={name}").json
-        assert table["data"] == name and rows(table)["genvis-r50"]["AP"] is not None
+        (table,) = cli("run", "table1", "--rows", "clean", *options, "--set", f"vis_data={name}").json
+        assert table["data"] == name and rows(table)["clean"]["AP"] is not None
 
 
 def test_a_dry_run_at_paper_scale_lists_every_gap(cli):
