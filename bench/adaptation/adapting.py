@@ -12,23 +12,21 @@ from bench.adaptation.budget import within_minutes
 from bench.adaptation.inputs import Inputs, read_inputs
 from bench.adaptation.outcome import Adapted, Change
 from bench.data.overlap import refuse_overlap
-from bench.experiments.request import as_assignments
+from bench.experiments.request import as_run_options
 from bench.experiments.table import scored
 from bench.runtime import methods, processes
 from bench.runtime.device_notice import announce_device
 from bench.runtime.files import StrPath, atomic_write, refuse_overwrite
-from bench.scoring.estimates import Scores
+from bench.scoring.estimates import Scores, undefined
 from bench.stages.cache import MANIFEST, Stage, history_of
 from bench.stages.run import Run, make_run
 from bench.synthesis.darkening import Darkening, darkening
-from bench.tasks.brightening import blur_and_gamma
 from bench.tasks.catalogue import task_of
 from bench.tasks.task import Task
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, saved_folder
 from darkbench_adapters import saved
 from darkbench_adapters.errors import InputError
-from darkbench_adapters.method import Method, RecipeOptions
 from darkbench_adapters.protocols import Recipe
 
 CONTROL = "clean"  # in place of a synthesizer: the same training with no darkening
@@ -80,31 +78,32 @@ def _scores(run: Run, task: Task[Any], model: TrainedModel[Any], test: Stage[Any
 
 
 def _before(
-    run: Run, task: Task[Any], method: Method, recipe: Recipe[Any], inputs: Inputs, test: Stage[Any]
-) -> tuple[TrainedModel[Any], str]:
-    """Return what the user would have without the adaptation, and a few words for it."""
-    if method.published is not None:
-        published = method.published(RecipeOptions(run.scale.models, lambda: task.class_names(test.value)))
-        model = TrainedModel(method.name, published.model, test_side=recipe.test_side)
-        return model, f"{method.name} as it was published, at the same input size"
+    run: Run, task: Task[Any], name: str, recipe: Recipe[Any], inputs: Inputs, test: Stage[Any]
+) -> tuple[TrainedModel[Any] | None, str]:
+    """Return what the user would have without the adaptation, if anything, and a few words for it."""
+    assert task.adapting is not None
+    if task.adapting.published and (published := task.adapting.published(run, name, task.class_names(test.value))):
+        return replace(published, test_side=recipe.test_side), f"{name} as it was published, at the same input size"
     start = only_phases(recipe, dark=False)
     if start.steps:
-        trained_start = train(run, task, method.name, start, inputs.bright)
+        trained_start = train(run, task, name, start, inputs.bright)
         folder = saved_folder(run, trained_start, task.class_names(inputs.bright.value))
-        return _as_saved(run, task, folder, method.name, test), f"{method.name} after its phases on the bright set"
-    return blur_and_gamma(run, inputs.bright_footage()), "a blur of one pixel and a gamma curve"
+        return _as_saved(run, task, folder, name, test), f"{name} after its phases on the bright set"
+    if task.adapting.plain_rival:
+        return task.adapting.plain_rival(run, inputs.bright_footage()), "the plain rival, which has no network"
+    return None, "empty, since its start cannot answer with these classes"
 
 
 def _changes(
-    run: Run, task: Task[Any], method: Method, recipe: Recipe[Any], inputs: Inputs, folder: Stage[Path]
+    run: Run, task: Task[Any], name: str, recipe: Recipe[Any], inputs: Inputs, folder: Stage[Path]
 ) -> Iterator[tuple[Change, str]]:
     """Yield each score before and after, with the words for what was before."""
     for light, test in inputs.tests.items():
-        earlier, about = _before(run, task, method, recipe, inputs, test)
-        before = _scores(run, task, earlier, test)
-        after = _scores(run, task, _as_saved(run, task, folder, f"adapted {method.name}", test), test)
+        earlier, about = _before(run, task, name, recipe, inputs, test)
+        before = _scores(run, task, earlier, test) if earlier else {}
+        after = _scores(run, task, _as_saved(run, task, folder, f"adapted {name}", test), test)
         for metric in after:
-            yield Change(light, metric, before[metric], after[metric]), about
+            yield Change(light, metric, before.get(metric, undefined()), after[metric]), about
 
 
 def _refuse_unfit_tests(run: Run, task: Task[Any], model: TrainedModel[Any], inputs: Inputs) -> None:
@@ -149,7 +148,7 @@ def adapt_model(
     if onnx and not saved.is_transformers_model(recipe.model):
         raise InputError(f"--onnx is for detectors of transformers, such as detr, and {name} is not one.")
     side = recipe.test_side or (task.usual_side(run) if task.usual_side else None)
-    recipe = Recipe(recipe.steps, name if name in run.weights else recipe.checkpoint, side)
+    recipe = Recipe(recipe.steps, name if name in run.weights and method.published else recipe.checkpoint, side)
     applied = _darkening(run, task, inputs, synth, side)
     _refuse_unfit_tests(run, task, train(run, task, name, recipe, inputs.bright, applied), inputs)
 
@@ -160,7 +159,7 @@ def adapt_model(
     folder = saved_folder(run, model, classes)
     run.cache.ensure(folder)
     onnx_file = _onnx_file(run, folder).value if onnx else None
-    changes = list(_changes(run, task, method, recipe, inputs, folder))
+    changes = list(_changes(run, task, name, recipe, inputs, folder))
 
     adapted = Adapted(
         output=str(output),
@@ -202,9 +201,7 @@ def adapt(
 
     Options are scale, cache, seed, device, and the dictionaries overrides and weights.
     """
-    overrides = as_assignments(options.pop("overrides", {}))
-    weights = [f"{name}={file}" for name, file in options.pop("weights", {}).items()]
-    run = make_run(overrides=overrides, weights=weights, **options)
+    run = make_run(**as_run_options(options))
     like_path, test_path = (None if place is None else Path(place) for place in (like, test))
     adapted = adapt_model(
         run,

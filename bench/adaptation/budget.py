@@ -1,8 +1,8 @@
 """Fitting a recipe's steps into a number of minutes."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import msgspec
@@ -13,14 +13,13 @@ from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
 from bench.tasks.task import Draw, Task
-from bench.training.models import describe, precision_for
+from bench.training.models import describe
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Recipe, Step
 
 _FILE = "steps.json"
 _TIMING_SHARE = 0.02  # of the minutes, spent on measuring a step
 _MOST_TIMING_SECONDS = 20
-_LEAST_TIMED_STEPS = 2
 _TRAINING_SHARE = 0.92  # of what is left; the rest is for checkpoints, saving and a machine that slows down
 
 
@@ -28,35 +27,16 @@ def _step_seconds(
     run: Run, task: Task[Any], step: Step[Any], data: Any, darkening: Darkening | None, seconds: float
 ) -> float:
     """Train a copy of the model for about that many seconds, and return the mean time of a step."""
-    from bench.runtime import devices
-    from bench.training import loop
+    from bench.training.timing import timed_steps
 
     phase = run.phase(step.phase)
-    timed: list[float] = []
-
-    def has_enough(times: Sequence[loop.StepTime]) -> bool:
-        timed[:] = [step.seconds for step in times[1:] or times]  # the first step loads kernels
-        return len(times) > _LEAST_TIMED_STEPS and sum(timed) >= seconds
 
     def sample(number: int) -> Any:
         return task.sample(data, Draw(step.model, phase, run.seed, number, darkening if phase.dark else None))
 
     module = step.model.build(len(task.class_names(data)))
     step.model.initialise(module)
-    device = devices.pick_device(run.device)
-    precision = precision_for(run, step.model)
-    loop.train(
-        step.model,
-        module,
-        phase,
-        sample,
-        seed=run.seed,
-        device=device,
-        precision=precision,
-        resume=None,
-        until=has_enough,
-    )
-    return sum(timed) / len(timed)
+    return fmean(timed.seconds for timed in timed_steps(run, step.model, module, phase, sample, seconds))
 
 
 def within_minutes(

@@ -23,8 +23,10 @@ class Change(NamedTuple):
         return self.after.minus(self.before)
 
     @property
-    def verdict(self) -> Verdict:
-        """Whether the adapted model is better on test sets like this one."""
+    def verdict(self) -> Verdict | None:
+        """Whether the adapted model is better on test sets like this one, or None if a score is missing."""
+        if number(self.difference.value) is None:
+            return None
         return verdict_of(self.difference.value, self.difference.interval(), self.metric)
 
 
@@ -71,7 +73,7 @@ class Adapted(NamedTuple):
             decimals = metric_of(change.metric).decimals
             scores = [Value(number(score.value), decimals) for score in (change.before, change.after)]
             difference = Value(number(change.difference.value), decimals, change.difference.interval())
-            rows.append([change.test, change.metric, *scores, difference, change.verdict])
+            rows.append([change.test, change.metric, *scores, difference, change.verdict or ""])
         notes = []
         for test, when in (("night", "at night"), ("day", "by day")):
             if worse := [change.metric for change in self.changes if change.test == test and change.verdict == "worse"]:

@@ -29,6 +29,12 @@ def as_assignments(overrides: Mapping[str, Any]) -> list[str]:
     return [f"{key}={msgspec.json.encode(value).decode()}" for key, value in flat.items()]
 
 
+def as_run_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a Python caller's options as `make_run` takes them. Its `overrides` and `weights` are dictionaries."""
+    weights = [f"{name}={file}" for name, file in options.get("weights", {}).items()]
+    return {**options, "overrides": as_assignments(options.get("overrides", {})), "weights": weights}
+
+
 def _find_experiment(name: str) -> Experiment | None:
     return {known.lower(): experiment for known, experiment in runnable_experiments().items()}.get(name.lower())
 

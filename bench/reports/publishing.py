@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.experiments.building import Executor, carry_out
-from bench.experiments.request import Request, as_assignments
+from bench.experiments.request import Request, as_run_options
 from bench.experiments.runner import Outcome
 from bench.experiments.table import PAPERS
 from bench.records.record import Record
@@ -51,12 +51,6 @@ def _frames(request: Request, out: StrPath, executor: Executor) -> list[pd.DataF
     return [_frame(records) for records in by_comparison(outcome.records)]
 
 
-def _request(experiments: Sequence[str], synthesizers: Sequence[str], seeds: int, options: dict[str, Any]) -> Request:
-    overrides = as_assignments(options.pop("overrides", {}))
-    weights = [f"{name}={file}" for name, file in options.pop("weights", {}).items()]
-    return Request(experiments, synthesizers, seeds, options | {"overrides": overrides, "weights": weights})
-
-
 def run(
     *names: str, seeds: int = 1, out: StrPath = ".", executor: Executor = "here", **options: Any
 ) -> list[pd.DataFrame]:
@@ -66,11 +60,11 @@ def run(
     dictionaries overrides and weights. A frame's `attrs` name its table, scale and data, and hold the intervals
     and the verdicts.
     """
-    return _frames(_request(names, (), seeds, options), out, executor)
+    return _frames(Request(names, (), seeds, as_run_options(options)), out, executor)
 
 
 def compare(
     *synthesizers: str, seeds: int = 1, out: StrPath = ".", executor: Executor = "here", **options: Any
 ) -> list[pd.DataFrame]:
     """Compare synthesizers as `bench compare` does, and return frames as `run` does."""
-    return _frames(_request((), synthesizers or PAPERS, seeds, options), out, executor)
+    return _frames(Request((), synthesizers or PAPERS, seeds, as_run_options(options)), out, executor)

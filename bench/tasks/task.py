@@ -11,6 +11,7 @@ from bench.media.footage import Footage
 from bench.runtime.seeds import rng_for
 from bench.scoring.coco_json import Category
 from bench.scoring.estimates import Scores
+from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
 from bench.tasks.results import save_entries
@@ -113,6 +114,9 @@ class Adapting[Data](NamedTuple):
     read_test: Callable[[Path], Data]
     metrics: Sequence[str]
     darkened_share: float = 0.75  # of the training samples; the rest keep the model good by day
+    # What a model is compared with: itself as published, with these classes; or else a rival made from bright footage.
+    published: Callable[[Run, str, tuple[str, ...]], TrainedModel[Any] | None] | None = None
+    plain_rival: Callable[[Run, Stage[list[Footage]]], TrainedModel[Any]] | None = None
 
 
 def _no_classes(data: object) -> tuple[str, ...]:

@@ -20,15 +20,14 @@ from bench.data.embedded.scenes import CLASSES
 from bench.runtime import devices
 from bench.runtime.progress import say
 from bench.stages.run import Run
-from bench.training import loop
 from bench.training.models import precision_for
+from bench.training.timing import timed_steps
 from darkbench_adapters.errors import as_out_of_memory
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 # Relative errors in float32. A gradient gets more room, since a ReLU or a sampled point may fall the other way.
 FORWARD_TOLERANCE = 1e-3
 GRADIENT_TOLERANCE = 2e-2
-_LEAST_TIMED_STEPS = 2
 _GIBIBYTE = 2**30
 
 
@@ -81,33 +80,15 @@ def _time_inference(run: Run, workload: Workload, module: nn.Module, device: tor
     return frames / (time.monotonic() - start)
 
 
-def _time_training(
-    run: Run, workload: Workload, module: nn.Module, device: torch.device, seconds: float, measured: Measured
-) -> None:
+def _time_training(run: Run, workload: Workload, module: nn.Module, seconds: float, measured: Measured) -> None:
     phase = workload.phase
     assert phase is not None
-
-    timed: list[loop.StepTime] = []
-
-    def has_enough(times: Sequence[loop.StepTime]) -> bool:
-        timed[:] = times[1:]  # the first step starts the workers and loads kernels
-        return len(timed) >= _LEAST_TIMED_STEPS and sum(step.seconds for step in timed) >= seconds
-
-    loop.train(
-        workload.adapter,
-        module,
-        phase,
-        workload.sample,
-        seed=run.seed,
-        device=device,
-        precision=precision_for(run, workload.adapter),
-        resume=None,
-        until=has_enough,
-    )
+    timed = timed_steps(run, workload.adapter, module, phase, workload.sample, seconds)
+    total = sum(step.seconds for step in timed)
     measured.batch = phase.batch
-    if total := sum(step.seconds for step in timed):
-        measured.steps_per_second = len(timed) / total
-        measured.data_wait_share = sum(step.data_wait for step in timed) / total
+    measured.steps_per_second = len(timed) / total
+    measured.data_wait_share = sum(step.data_wait for step in timed) / total
+    if not phase.distinct_samples:  # whose later steps, which load nothing, are far faster
         measured.hours = phase.steps / measured.steps_per_second / 3600
 
 
@@ -121,7 +102,7 @@ def _measure(run: Run, workload: Workload, device: torch.device, seconds: float)
             torch.cuda.reset_peak_memory_stats(device)
         measured.frames_per_second = _time_inference(run, workload, module, device)
         if workload.phase is not None:
-            _time_training(run, workload, module, device, seconds, measured)
+            _time_training(run, workload, module, seconds, measured)
         on_gpu = device.type == "cuda"
         peak_bytes = torch.cuda.max_memory_allocated(device) if on_gpu else psutil.Process().memory_info().rss
         measured.peak_gib = peak_bytes / _GIBIBYTE

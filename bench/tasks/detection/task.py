@@ -108,5 +108,10 @@ DETECTION = Task[Photos](
         overlay.check, Lazy("bench.tasks.detection.models:for_footage"), overlay.unlabelled, overlay.draw
     ),
     trial=Trial(_trial_answer, lambda adapter, clip: clip[0], _trial_batch),
-    adapting=Adapting(given_sets.bright_boxes, given_sets.test_boxes, ("AP", "AP50")),
+    adapting=Adapting(
+        given_sets.bright_boxes,
+        given_sets.test_boxes,
+        ("AP", "AP50"),
+        published=Lazy("bench.tasks.detection.models:off_the_shelf"),
+    ),
 )

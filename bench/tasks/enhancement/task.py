@@ -12,6 +12,7 @@ from bench.media.footage import Footage, save_frames, saved_frames
 from bench.scoring.enhancement import Matching, scene_scores
 from bench.scoring.estimates import Scores
 from bench.scoring.metrics import frame_metrics
+from bench.tasks.brightening import blur_and_gamma
 from bench.tasks.enhancement import exchange, output
 from bench.tasks.task import Adapting, Draw, Exchange, Inference, OnFootage, Scoring, Task, Trial
 from bench.tasks.trials import require
@@ -94,5 +95,11 @@ ENHANCEMENT = Task[list[Pair]](
         output.check, Lazy("bench.tasks.enhancement.models:for_footage"), output.unlabelled, output.write
     ),
     trial=Trial(_trial_answer, lambda adapter, clip: clip[: adapter.window], _trial_batch),
-    adapting=Adapting(given_sets.bright_frames, given_sets.test_pairs, ("PSNR", "SSIM"), darkened_share=1.0),
+    adapting=Adapting(
+        given_sets.bright_frames,
+        given_sets.test_pairs,
+        ("PSNR", "SSIM"),
+        darkened_share=1.0,
+        plain_rival=blur_and_gamma,
+    ),
 )
