@@ -162,7 +162,7 @@ def test_nod_as_downloaded_with_boxes_mapped_back(cli, nod):
     (table,) = cli("run", "nod", *options).json
     white = rows(table)["white.py:White"]
     assert table["data"] == "nod-sony" and (white["AP"], white["AP_extreme"], white["AP_gap"]) == (100, 100, 0)
-    empty = [row["name"] for row in table["rows"] if "needs coco" in row["unavailable"].get("AP", "")]
+    empty = [row["name"] for row in table["rows"] if "needs bright images" in row["unavailable"].get("AP", "")]
     assert empty == ["lv", "clean", "brightened"]
     (table,) = cli("run", "nod", *options, "--set", "det_data=nod-nikon").json
     assert list(rows(table)["fine-tuned"]) == ["AP", "AP50", "AP75"]
