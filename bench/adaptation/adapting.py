@@ -178,7 +178,8 @@ def adapt_model(
     )
     refuse_overwrite(output)  # it may have appeared during the training
     with atomic_write(output) as draft:
-        shutil.copytree(folder.value, draft, ignore=shutil.ignore_patterns(MANIFEST))
+        # Contents only: safetensors makes its file private, and a server often runs as another user.
+        shutil.copytree(folder.value, draft, ignore=shutil.ignore_patterns(MANIFEST), copy_function=shutil.copyfile)
         if onnx_file is not None:
             shutil.copyfile(onnx_file, draft / ONNX_FILE)
         (draft / "README.md").write_text(adapted.model_card(), encoding="utf-8")

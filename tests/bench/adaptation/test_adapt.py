@@ -60,6 +60,8 @@ def test_an_adapted_detector_gives_the_same_boxes_through_transformers_alone(cli
     for private in (str(Path.cwd()), "site-packages"):
         assert not any(private.encode() in file.read_bytes() for file in Path("out").iterdir())
 
+    assert len({file.stat().st_mode for file in Path("out").iterdir()}) == 1  # the weights are no more private
+
     shutil.rmtree("Detr")
     cli("predict", "out", "night/test/test0.png", "found")
     ours = sorted(json.loads(Path("found/results.json").read_text()), key=lambda box: box["score"])
