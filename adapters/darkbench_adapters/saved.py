@@ -21,12 +21,12 @@ from darkbench_adapters.fingerprints import files_digest
 from darkbench_adapters.method import DETECTOR, ENHANCER, SAVED_SETTINGS, SEGMENTER, Method, RecipeOptions
 from darkbench_adapters.protocols import Boxes, Clip, Frame, FramesFrom, Recipe, Track
 from darkbench_adapters.vis.models import Mask2FormerVis
+from darkbench_adapters.weights.storing import WEIGHTS, write_weights
 
 if TYPE_CHECKING:
     from torch.nn import Module
 
 FORMAT = 1
-WEIGHTS = "model.safetensors"
 _TRANSFORMERS = "transformers"
 _MOST_SETTINGS_BYTES = 1 << 24
 _ROLES: dict[Any, str] = {
@@ -61,14 +61,11 @@ def is_transformers_model(adapter: object) -> bool:
 
 def save(adapter: Any, module: Any, classes: Sequence[str], short_side: int | None, folder: Path) -> None:
     """Write the model into an existing folder."""
-    from safetensors.torch import save_file
-
     if is_transformers_model(adapter):
         module["detector"].save(folder, classes, short_side)
         described = SavedSettings(FORMAT, _TRANSFORMERS, {}, tuple(classes), short_side)
     else:
-        tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-        save_file(tensors, folder / WEIGHTS, {"darkbench_format": str(FORMAT)})
+        write_weights(module, folder)
         described = SavedSettings(FORMAT, adapter.kind, msgspec.to_builtins(adapter), tuple(classes), short_side)
     (folder / SAVED_SETTINGS).write_bytes(msgspec.json.format(msgspec.json.encode(described), indent=1) + b"\n")
 

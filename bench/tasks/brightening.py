@@ -7,8 +7,9 @@ from bench.data.selection import evenly_spaced
 from bench.media.footage import Footage
 from bench.stages.cache import Notes, Stage
 from bench.stages.run import Run
-from bench.training.models import WEIGHTS, TrainedModel, describe
+from bench.training.models import TrainedModel, describe
 from darkbench_adapters.brightening import BlurAndGamma, Brightened, TargetMean
+from darkbench_adapters.weights.storing import WEIGHTS
 
 _SCENES_MEASURED = 500  # at most; that fixes the mean to a level or two, however large the set is
 

@@ -19,11 +19,10 @@ from darkbench_adapters.phases import Phase
 from darkbench_adapters.plugins.external import ResultsFile
 from darkbench_adapters.protocols import Learner, Predictor, Recipe, Synthesizer
 from darkbench_adapters.registry import HEAD_SUFFIX
+from darkbench_adapters.weights.storing import WEIGHTS, write_weights
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-WEIGHTS = "model.safetensors"
 
 type ClassCount = Callable[[], int]  # a function, since asking may mean generating the data
 
@@ -149,14 +148,6 @@ def saved_folder(run: Run, model: TrainedModel[Any], classes: Sequence[str]) -> 
     return run.cache.stage("save", model.name, settings, model.stages, build, lambda folder: folder)
 
 
-def _save(module: Module, folder: Path) -> None:
-    from safetensors.torch import save
-
-    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    # One key only: several are written in any order, and equal weights should have equal hashes.
-    (folder / WEIGHTS).write_bytes(save(tensors, metadata={"darkbench_format": "1"}))
-
-
 def _weights_in(folder: Path) -> Path:
     return folder / WEIGHTS
 
@@ -183,7 +174,7 @@ def _import_stage(
         torch.manual_seed(derive(run.seed, "new parts"))
         module = adapter.build(class_count())
         adapter.import_weights(module, file.value, whole=whole)
-        _save(module, folder)
+        write_weights(module, folder)
         return {"start": label}
 
     settings = {"version": 2, "model": describe(adapter), "seed": None if whole else run.seed}
@@ -262,7 +253,7 @@ def _phase_stage(
             events=run.cache.root / EVENTS / f"{curve_name}-{folder.stem}",
         )
         if processes.is_main():
-            _save(module, folder)
+            write_weights(module, folder)
             resume.unlink(missing_ok=True)
         return notes | {"start": start.label if start else adapter.pretrained or "random weights"}
 
