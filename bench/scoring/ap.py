@@ -42,6 +42,7 @@ class GroundTruth(NamedTuple):
     area: Floats
     crowd: Flags
     slices: Mapping[str, Flags]  # the members of each
+    difficult: Flags | None = None  # VOC's mAP ignores these
 
 
 class Predictions(NamedTuple):
@@ -72,6 +73,7 @@ class Problem(NamedTuple):
     size_limits: tuple[float, float]  # the areas between small, medium and large
     notes: Sequence[str] = ()  # what reading the files left out or found odd
     scenes: Ints | None = None  # each unit's scene, numbered from 0 without gaps, where the ground truth names scenes
+    unit_slices: Mapping[str, Ints] = {}  # the units of each named slice
 
     def groups(self) -> Ints:
         """Return each unit's jackknife group. The units of one scene are alike, so they are left out together."""
@@ -225,7 +227,7 @@ class Evaluation(NamedTuple):
     """The AP and AR figures of one set of predictions."""
 
     scores: Scores
-    per_class: dict[str, Scores]
+    by_class: dict[str, Floats]  # the main metrics before the mean over classes, as (classes, columns)
     curves: dict[str, Floats]  # precision in percent at each of RECALLS
 
 
@@ -288,8 +290,5 @@ def evaluate(problem: Problem, ranking: Ranking, members: Flags | None = None) -
     class_aps = _by_metric(overall.average)
     scores = {metric: mean_over_classes(values) for metric, values in class_aps.items()}
     scores |= {f"AP{band}": mean_over_classes(precision.average.mean(0)) for band, precision in precisions.items()}
-    per_class = {}
-    for label, name in enumerate(problem.classes):
-        per_class[name] = {metric: mean_over_classes(values[label : label + 1]) for metric, values in class_aps.items()}
     curves = {metric: class_mean(curve) for metric, curve in _by_metric(overall.curves).items()}
-    return Evaluation(scores | recalls, per_class, curves)
+    return Evaluation(scores | recalls, class_aps, curves)

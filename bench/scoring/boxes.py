@@ -12,6 +12,7 @@ from bench.scoring import placing
 from bench.scoring.ap import GroundTruth, Predictions, Problem, truth_ranges
 from bench.scoring.box_overlaps import box_overlaps
 from bench.scoring.estimates import Floats
+from bench.scoring.image_slices import slices_of
 from bench.scoring.notes import box_notes
 from bench.scoring.numbering import refuse_other_numbering
 from bench.scoring.precision import Flags, Ints
@@ -30,6 +31,7 @@ class BoxTruth(NamedTuple):
     class_index: dict[coco.Id, int]
     classes: list[str]
     categories: list[coco.Category]
+    image_slices: dict[str, Ints]  # the places of each slice's images
 
 
 def _require_all(path: Path, entries: Sequence[Any], is_valid: Flags, cause: str) -> None:
@@ -67,12 +69,16 @@ def read_truth(path: Path, slice_by: Sequence[str] = ()) -> BoxTruth:
     stated_area = np.array([annotation.area for annotation in annotations], np.float64)
     area = np.where(np.isnan(stated_area), boxes[:, 2] * boxes[:, 3], stated_area)
     crowd = np.array([bool(annotation.iscrowd) for annotation in annotations])
+    difficult = np.array([annotation.difficult in (1, "1") for annotation in annotations])
 
     order = np.argsort(unit, kind="stable")
     slices = {name: members[order] for name, members in slices.items()}
-    truths = GroundTruth(unit[order], label[order], area[order], crowd[order], slices)
+    truths = GroundTruth(unit[order], label[order], area[order], crowd[order], slices, difficult[order])
     classes = coco.class_names(document.categories, class_index)
-    return BoxTruth(truths, boxes[order], document.images, image_index, class_index, classes, document.categories)
+    image_slices = slices_of(path, sorted(document.images, key=lambda image: image_index[image.id]))
+    return BoxTruth(
+        truths, boxes[order], document.images, image_index, class_index, classes, document.categories, image_slices
+    )
 
 
 def _image_sizes(images: Sequence[coco.Image]) -> Floats:
@@ -115,7 +121,9 @@ def read_problem(truth: BoxTruth, results: Path) -> Problem:
     scenes = _scene_numbers(images)
     if scenes is not None:
         notes.append(f"Intervals leave out whole scenes, of which the images' `scene` gives {scenes.max() + 1:,}.")
-    problem = Problem(len(images), truth.classes, truths, predictions, pairs, SIZE_LIMITS, notes, scenes)
+    problem = Problem(
+        len(images), truth.classes, truths, predictions, pairs, SIZE_LIMITS, notes, scenes, truth.image_slices
+    )
     if entries and not (entries[0].file_name and images[0].file_name):  # so they were joined by id
         names = [image.file_name or f"image {image.id}" for image in images]
         refuse_other_numbering(problem, boxes, truth.boxes, names, results)

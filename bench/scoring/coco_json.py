@@ -59,6 +59,7 @@ class Image(Struct, gc=False):
     height: int | None = None
     width: int | None = None
     scene: Any = None  # COCO has no such field, so a file may hold anything in it
+    slices: Any = None  # likewise; ours is a mapping such as {"light": "low"}
 
     @property
     def scene_name(self) -> str | None:
@@ -100,6 +101,7 @@ class TrueBox(Struct, gc=False):
     id: Id | None = None
     iscrowd: Flag = 0
     area: float | None = None
+    difficult: Any = None  # VOC's flag, which converters write as a number, as text or as true
 
 
 class PredictedTrack(Struct, omit_defaults=True):

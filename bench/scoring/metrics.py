@@ -17,6 +17,10 @@ from darkbench_adapters.weights.pretrained import DINOV2_SMALL, FID_INCEPTION, V
 # uint8 or uint16.
 type CompareFrames = Callable[[Any, Any, int], float]
 type Direction = Literal[-1, 0, 1]
+type BoxProtocol = Literal["coco", "voc", "voc07"]
+
+# What each protocol scores besides COCO's figures. The first is the one that its papers report.
+VOC_METRICS: dict[BoxProtocol, tuple[str, ...]] = {"coco": (), "voc": ("mAP", "mAP11"), "voc07": ("mAP11", "mAP")}
 
 HIGHER: Direction = 1
 LOWER: Direction = -1
@@ -114,6 +118,8 @@ _ESTIMATED = (
 BUILT_IN = (
     *(_percentage(name, meaning) for name, meaning in _PRECISIONS.items()),
     *(_percentage(f"AP{letter}", f"Average precision on {size} objects") for letter, size in _SIZES.items()),
+    _percentage("mAP", "Pascal VOC's mean average precision at IoU 0.5, as the area under the precision envelope"),
+    _percentage("mAP11", "Pascal VOC 2007's mean average precision at IoU 0.5, at 11 recalls"),
     _percentage("AR", "Average recall, given as many predictions in each image or video as the number after it"),
     *(_percentage(f"AR{letter}", f"Average recall of {size} objects") for letter, size in _SIZES.items()),
     # Neither way is better, since a model that finds nothing has no gap.

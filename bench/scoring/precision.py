@@ -37,24 +37,44 @@ def counts_without_each_group(unit: Ints, label: Ints, groups: Ints, classes: in
     return counts
 
 
-def accumulate(outcomes: Outcomes, group: Ints, label: Ints, truth_counts: Ints) -> Precision:
-    """Return the precision of predictions that are sorted by class and then by falling score.
+def accumulate(
+    outcomes: Outcomes, group: Ints, label: Ints, truth_counts: Ints, recalls: Floats = RECALLS
+) -> Precision:
+    """Return the precision at the `recalls` of predictions that are sorted by class and then by falling score.
 
     `truth_counts` is from `counts_without_each_group`.
     """
     thresholds = len(outcomes)
     classes = len(truth_counts)
     average = np.full((thresholds, *truth_counts.shape), np.nan)
-    curves = np.full((thresholds, classes, len(RECALLS)), np.nan)
+    curves = np.full((thresholds, classes, len(recalls)), np.nan)
     starts = np.searchsorted(label, np.arange(classes + 1))
-    # Most predictions match nothing, and so have one outcome at every threshold.
-    has_match = (outcomes != outcomes[0]).any(0) | (outcomes[0] == TRUE_POSITIVE)
+    has_match = _has_match(outcomes)
     for index in np.flatnonzero(truth_counts[:, -1]):
-        reached = _recall_points_reached(truth_counts[index], RECALLS)
+        reached = _recall_points_reached(truth_counts[index], recalls)
         sums, at_true_positive = _interpolate(outcomes, has_match, group, starts[index], starts[index + 1], reached)
-        average[:, index] = np.where(truth_counts[index] > 0, sums / len(RECALLS), np.nan)
+        average[:, index] = np.where(truth_counts[index] > 0, sums / len(recalls), np.nan)
         curves[:, index] = np.repeat(at_true_positive, reached[:, -1], axis=1)
     return Precision(average, curves)
+
+
+def area_under_envelope(outcomes: Outcomes, group: Ints, label: Ints, truth_counts: Ints) -> Floats:
+    """Return what `accumulate` gives as `average`, but over every recall that a true positive can reach."""
+    area = np.full((len(outcomes), *truth_counts.shape), np.nan)
+    starts = np.searchsorted(label, np.arange(len(truth_counts) + 1))
+    has_match = _has_match(outcomes)
+    for index in np.flatnonzero(truth_counts[:, -1]):
+        counts = truth_counts[index]
+        one_point_each = np.ones((counts[-1] + 2, len(counts)), np.uint8)
+        sums, _ = _interpolate(outcomes, has_match, group, starts[index], starts[index + 1], one_point_each)
+        area[:, index] = sums / np.where(counts > 0, counts, np.nan)
+    return area
+
+
+def _has_match(outcomes: Outcomes) -> Flags:
+    """Flag all predictions but those that match nothing, and so have one outcome at every threshold. Most are such."""
+    flags: Flags = (outcomes != outcomes[0]).any(0) | (outcomes[0] == TRUE_POSITIVE)
+    return flags
 
 
 @kernel
