@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from bench.cli.main import main
+from darkbench_adapters.weights import downloads
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 from tests.support import SHARED
 
@@ -27,6 +28,12 @@ def no_download(address):
     raise WeightsUnavailable("tests fetch weights from the hub only")
 
 
+def loopback_only(pinned, download=downloads._download):
+    if not pinned.address.startswith("http://127.0.0.1:"):
+        raise WeightsUnavailable(f"{pinned.path.name} could not be downloaded: tests ask only their own servers")
+    download(pinned)
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, cache, monkeypatch):
     """Each test works in an empty folder, and none touches the user's cache or data."""
@@ -34,6 +41,7 @@ def isolated(tmp_path, cache, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE", str(cache))
     monkeypatch.delenv("BENCH_DATA", raising=False)
     monkeypatch.setattr("darkbench_adapters.weights.pretrained.download", no_download)
+    monkeypatch.setattr(downloads, "_download", loopback_only)
 
 
 @pytest.fixture(scope="session")

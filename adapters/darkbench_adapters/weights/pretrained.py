@@ -1,12 +1,13 @@
 """Pretrained weights from the Hugging Face hub, and from their publishers' own addresses."""
 
-import socket
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from darkbench_adapters.weights.downloads import PinnedFile, local_copy, pinned_by_name
+from darkbench_adapters.weights.downloads import WeightsUnavailable as WeightsUnavailable
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,6 +23,7 @@ DETR = "facebook/detr-resnet-50"
 # Weights that are not on the hub, by the names that a stage's `needs` gives them.
 FID_INCEPTION = "pytorch-fid's Inception"
 COCO_RETINANET = "torchvision's COCO RetinaNet"
+PINNED_FILES: dict[str, PinnedFile] = {}  # those that no library gives the address of
 
 
 class Pin(NamedTuple):
@@ -47,13 +49,8 @@ PINS = {
 }
 
 _PATTERNS = ["model.safetensors", "*config.json"]
-_DOWNLOAD_SECONDS = 30
 _LONGEST_HUB_WAIT_SECONDS = 7 * 24 * 3600
 _recorders: list[dict[str, str]] = []  # one for each `recording_revisions` that is open
-
-
-class WeightsUnavailable(OSError):
-    """Pretrained weights are neither cached nor downloadable."""
 
 
 def _cached_folder(repository: str) -> Path | None:
@@ -127,14 +124,16 @@ def recording_revisions(needs: Sequence[str] = ()) -> Iterator[dict[str, str]]:
 
 def fetch(name: str) -> Path:
     """Download what one of a stage's `needs` names, unless it is here already, and return where it is."""
+    if name in PINNED_FILES:
+        return local_copy(PINNED_FILES[name])
     if name == FID_INCEPTION:
         from pytorch_fid.inception import FID_WEIGHTS_URL
 
-        return _published_file(FID_WEIGHTS_URL)
+        return local_copy(pinned_by_name(FID_WEIGHTS_URL))
     if name == COCO_RETINANET:
         from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
-        return _published_file(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url)
+        return local_copy(pinned_by_name(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url))
     return Path(name) if Path(name).is_dir() else hub_folder(name)
 
 
@@ -149,36 +148,7 @@ def download(address: str) -> dict[str, Tensor]:
     """Return the tensors of the checkpoint at a publisher's address. The file is kept in PyTorch's cache."""
     from darkbench_adapters.weights import checkpoints
 
-    return checkpoints.read(_published_file(address))
-
-
-def _published_file(address: str) -> Path:
-    """Return the cached copy of the file at this address, downloading it if need be. Offline, make no request."""
-    import torch
-    from huggingface_hub import is_offline_mode
-
-    file = Path(torch.hub.get_dir(), "checkpoints", address.rpartition("/")[2])
-    if not file.exists():
-        if is_offline_mode():
-            raise WeightsUnavailable(f"{file.name} is not cached, and HF_HUB_OFFLINE is set; give a local copy")
-        _fetch(address, file)
-    return file
-
-
-def _fetch(address: str, file: Path) -> None:
-    """Download the file, and check it against the hash in its name."""
-    import torch
-
-    hash_prefix = file.stem.rpartition("-")[2]  # PyTorch's publishers end a file's name with it
-    previous_timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_DOWNLOAD_SECONDS)  # torch.hub has no limit of its own
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(address, str(file), hash_prefix, progress=sys.stderr.isatty())
-    except (OSError, RuntimeError) as error:
-        raise WeightsUnavailable(f"{file.name} could not be downloaded; give a local copy") from error
-    finally:
-        socket.setdefaulttimeout(previous_timeout)
+    return checkpoints.read(local_copy(pinned_by_name(address)))
 
 
 def quiet_transformers() -> None:

@@ -101,11 +101,7 @@ def test_a_stage_notes_the_revisions_that_it_used(hub):
 
 
 def test_fetch_gets_what_a_run_needs_and_reports_what_it_could_not(cli, hub, monkeypatch):
-    def refuse(address, file):
-        raise pretrained.WeightsUnavailable(f"{file.name} could not be downloaded")
-
     monkeypatch.setenv("TORCH_HOME", "torch")
-    monkeypatch.setattr(pretrained, "_fetch", refuse)
     report = {entry["name"]: entry for entry in cli("compare", "--synth", "lv", "--fetch", "--json", status=1).json}
     assert "could not be downloaded" in report.pop(pretrained.FID_INCEPTION)["error"]
     assert {pretrained.VGG16, pretrained.DINOV2_SMALL, pretrained.RESNET18} <= report.keys() and not Path(

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from darkbench_adapters.errors import InputError
+from darkbench_adapters.fingerprints import file_digest
 from darkbench_adapters.weights import checkpoints
 from darkbench_adapters.weights.pretrained import WeightsUnavailable, download
 
@@ -66,10 +67,11 @@ def test_a_file_that_is_cut_off_is_refused(zipped):
 def test_offline_a_download_comes_from_the_cache_or_is_not_tried(monkeypatch):
     monkeypatch.setenv("TORCH_HOME", "torch")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(torch.hub, "download_url_to_file", lambda *_, **__: pytest.fail("a request was made"))
-    address = "http://127.0.0.1/old-0123abcd.pth"
+    file = save({"w": torch.ones(2)}, False)
+    name = f"old-{file_digest(file)[:8]}.pth"
+    address = f"http://127.0.0.1/{name}"
     with pytest.raises(WeightsUnavailable, match="HF_HUB_OFFLINE"):
         download(address)
     Path("torch/hub/checkpoints").mkdir(parents=True)
-    save({"w": torch.ones(2)}, False, "torch/hub/checkpoints/old-0123abcd.pth")
+    file.rename(Path("torch/hub/checkpoints", name))
     assert download(address)["w"].tolist() == [1, 1]
