@@ -1,5 +1,6 @@
 """The estimators for short schedules, which read a frame's plain statistics in place of its pixels."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -34,6 +35,9 @@ _SMALLEST_TRAINING_SIDE = 96
 _STILL_SHARE = 0.15  # of the training clips: a photograph is read as five copies of itself
 # Real footage has far less noise and blur than a uniform label gives, so half of the samples lean that way.
 _MILD_SHARE = 0.5
+# In the dark a camera's tone curve is nearly straight, so highlights stand out further from the mean than by day.
+_HARSH_SHARE = 0.5
+_HARSHEST_POWER = 2.5
 
 
 def _statistics(frames: Clip) -> Statistics:
@@ -62,11 +66,18 @@ def _of_any_size(clean: Clip, rng: np.random.Generator) -> Clip:
     return clean if rng.random() < 0.5 else clean[:, :height, :width]
 
 
+def _with_harsher_contrast(clean: Clip, rng: np.random.Generator) -> tuple[Clip, float]:
+    """Return the crop raised to a random power, and the stops that bring its mean level back."""
+    curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(1, _HARSHEST_POWER)
+    harsh = np.array([cv2.LUT(frame, curve.round().astype(np.uint8)) for frame in clean], np.uint8)
+    return harsh, math.log2((clean[0].mean() + 1) / (harsh[0].mean() + 1))
+
+
 class NarrowVdpNet(VdpEstimator, frozen=True):
     """VDP-Net's fusion, heads and loss, with each frame's statistics in place of the ResNet's features."""
 
     kind: ClassVar[str] = "narrow-vdp-net"
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     pretrained: ClassVar[str | None] = None
     width: int
 
@@ -90,7 +101,12 @@ class NarrowVdpNet(VdpEstimator, frozen=True):
         if rng.random() < _MILD_SHARE:
             clip_labels[1:5] **= 3  # the four kinds of noise
             frame_labels[:, :2] **= 2  # the blur's two widths
-        dark = darkened_by_labels(_of_any_size(clean[:frames], rng), clip_labels, frame_labels, rng).dark
+        crop = _of_any_size(clean[:frames], rng)
+        applied_labels = clip_labels.copy()
+        if rng.random() < _HARSH_SHARE:
+            crop, stops = _with_harsher_contrast(crop, rng)
+            applied_labels[0] += stops / elvis.DARKEST_EXPOSURE  # so the label still tells how far the mean has fallen
+        dark = darkened_by_labels(crop, applied_labels, frame_labels, rng).dark
         copies = WINDOW // frames
         return VdpSample(_statistics(dark).repeat(copies, 0), clip_labels, frame_labels.repeat(copies, 0))
 
