@@ -8,12 +8,14 @@ from darkbench_adapters.errors import unknown
 from darkbench_adapters.lazy import Lazy
 from darkbench_adapters.method import DETECTOR, ENHANCER, ESTIMATOR, SEGMENTER, SYNTHESIZER, Method, RecipeOptions
 from darkbench_adapters.sizes import BACKBONES, ModelSize
+from darkbench_adapters.weights.releases import RELEASES, Release
 
 if TYPE_CHECKING:
     from darkbench_adapters.protocols import Recipe, Synthesizer
 
 HUB_PREFIX = "hf:"  # before the repository or folder of any of transformers' detection models
 HEAD_SUFFIX = "+elvis"
+USUAL_READY_ENHANCERS = ("sci", "zero-dce", "zero-dce++", "ruas", "gain", "gamma", "clahe")  # rows without --rows
 
 _OUR_LICENCE = "MIT"
 _ELVIS = "ELVIS"
@@ -38,6 +40,25 @@ def _synthesizer(name: str, adapter: str, summary: str, citation: str) -> Method
 def _vdpnet(name: str, summary: str, *, angular_loss: bool, fusion: bool) -> Method:
     make = _lazy("synthesis.recipes:vdpnet_recipe", angular_loss=angular_loss, fusion=fusion)
     return Method(name, ESTIMATOR, summary, make, _ELVIS, _OUR_LICENCE)
+
+
+def _published_enhancer(name: str, release: Release) -> Method:
+    source = release.source
+    return Method(
+        name=name,
+        role=ENHANCER,
+        summary=f"{source.title}, trained by its authors on {release.trained_on} (weights' licence: {source.licence})",
+        make=_lazy("enhancement.published:recipe", name),
+        citation=source.citation,
+        licence=f"{_OUR_LICENCE}; for its weights, {source.licence}",
+        learns=False,
+        checkpoints=(name,),
+    )
+
+
+def _plain_enhancer(name: str, what: str) -> Method:
+    summary = f"{what}; no training (licence: {_OUR_LICENCE})"
+    return Method(name, ENHANCER, summary, _lazy("enhancement.plain:recipe", name), licence=_OUR_LICENCE, learns=False)
 
 
 def _detector(name: str, summary: str, citation: str, licence: str, *, is_published: bool) -> Method:
@@ -122,6 +143,10 @@ _BUILT_IN = (
         checkpoints=_PAIRED_SETS,  # the authors trained one model for each set
     ),
     Method("unet", ENHANCER, "NOD's U-Net, as it is pre-trained", _lazy("detection.recipes:unet"), _NOD, _OUR_LICENCE),
+    *(_published_enhancer(name, release) for name, release in RELEASES.items()),
+    _plain_enhancer("gain", "one gain for each frame, to a mean of 118"),
+    _plain_enhancer("gamma", "a gamma curve of 2.2"),
+    _plain_enhancer("clahe", "CLAHE of the lightness, with 8x8 tiles and a clip limit of 2"),
     _vdpnet("vdpnet", "VDP-Net, with the cosine loss and temporal fusion", angular_loss=True, fusion=True)._replace(
         checkpoints=("vdpnet",), published=_lazy("synthesis.recipes:authors_vdpnet")
     ),

@@ -149,9 +149,9 @@ def predict(
     """Run a segmenter, a detector or an enhancer on your own footage.
 
     Args:
-        model: detr-sam2 and detr need no training. The other models of `bench list` are trained on first use.
-            A folder from `bench adapt` is run as it is. Put sdsd-then- before a segmenter to enhance first, or a row
-            of nod after a detector, as in +everything.
+        model: detr-sam2, detr and enhancers such as sci need no training. Other models of `bench list` are trained on
+            first use. A folder from `bench adapt` is run as it is. To enhance first, join two names, as in
+            sci-then-detr. A row of nod may follow a detector, as in +everything.
         input: A video, a folder of frames or an image.
         output: A new folder, for results.json and an overlay. For an enhancer, an image, a video or a folder.
         synth: The synthesizer that a segmenter or an enhancer is trained with. An enhancer also takes real-pairs.

@@ -1,13 +1,14 @@
 """The experiments. Listing them imports neither NumPy nor PyTorch."""
 
 from bench.experiments.experiment import Experiment
-from bench.experiments.tables import detection, enhancement, robustness, segmentation, synthesis
+from bench.experiments.tables import detection, enhance_first, enhancement, robustness, segmentation, synthesis
 from bench.runtime.extensions import with_extensions
 
 BUILT_IN = (
     *segmentation.EXPERIMENTS,
     *robustness.EXPERIMENTS,
     *detection.EXPERIMENTS,
+    *enhance_first.EXPERIMENTS,
     *enhancement.EXPERIMENTS,
     *synthesis.EXPERIMENTS,
 )

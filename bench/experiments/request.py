@@ -121,7 +121,8 @@ def dry_run(request: Request) -> list[dict[str, Any]]:
 
 def fetch_weights(request: Request) -> list[dict[str, Any]]:
     """Download all the pretrained weights that the run needs, and return where each is or why it is not."""
-    parts = request.on_device(None).parts()  # the machine with a network may have no GPU
+    fetching = replace(request, options={**request.options, "is_fetching": True})
+    parts = fetching.on_device(None).parts()  # the machine with a network may have no GPU
     stages = with_ancestors([stage for part in parts for stage in part.stages()])
     # What a stage without a build needs is the user's to give: data, or a checkpoint.
     names = dict.fromkeys(name for stage in stages if stage.build is not None for name in stage.needs)

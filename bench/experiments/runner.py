@@ -22,7 +22,7 @@ from bench.scoring.estimates import Estimate, number, over_seeds
 from bench.stages.cache import Stage, digest, history_of, stops_the_run
 from bench.stages.run import Run
 from bench.tasks.results import RESULTS
-from darkbench_adapters.weights.pretrained import WeightsUnavailable
+from darkbench_adapters.weights.downloads import RowUnavailable, WeightsUnavailable
 
 # Raise this whenever a change makes new scores unlike old ones.
 PROTOCOL = 3
@@ -50,8 +50,11 @@ def _measure(part: Cells, missing_weights: dict[str, str]) -> dict[str, Estimate
     if part.scores is None:
         return part.why_not
     if not part.scores.cache.stored(part.scores):
-        for needed in part.scores.inputs:  # weights that a training lacks do fail it
-            needed.cache.ensure(needed)
+        try:
+            for needed in part.scores.inputs:  # weights that a training lacks do fail it
+                needed.cache.ensure(needed)
+        except RowUnavailable as error:
+            return str(error)
     needs = ", ".join(part.scores.needs)
     if needs in missing_weights:
         return missing_weights[needs]

@@ -165,6 +165,7 @@ def _row_as_json(record: Record) -> dict[str, Any]:
         "intervals": {column: shown_interval(interval) for column, interval in record.intervals.items()},
         "seed_spread": record.seed_spread,
         "kind": record.kind,
+        "about": record.about,
         "unavailable": record.unavailable,
         "without_prediction": record.without_prediction,
         "seconds": record.seconds,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,15 +13,25 @@ from bench.runtime.scales import Scale
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.fingerprints import files_digest
-from darkbench_adapters.method import ESTIMATOR, SAVED_SETTINGS, SYNTHESIZER, Method, RecipeOptions
+from darkbench_adapters.method import ENHANCER, ESTIMATOR, SAVED_SETTINGS, SYNTHESIZER, Method, RecipeOptions
 from darkbench_adapters.plugins import loading
 from darkbench_adapters.plugins.entry_points import installed
 from darkbench_adapters.plugins.external import Command, ResultsFile
+from darkbench_adapters.weights.releases import RELEASES
 
 if TYPE_CHECKING:
     from darkbench_adapters.protocols import Recipe, Synthesizer
 
+THEN = "-then-"  # between an enhancer's name and that of the model behind it
+
 _LONGEST_FILE_NAME = 255
+
+
+class Pipeline(NamedTuple):
+    """The two names in one such as sci-then-detr."""
+
+    enhancer: str
+    model: str
 
 
 def declared() -> dict[str, Method]:
@@ -80,10 +90,39 @@ def _from_entry(name: str, entry: AdapterEntry) -> Method:
     return Method(name, role, " ".join(entry.command), partial(_ready, command), learns=False)
 
 
+def _is_users_name(name: str) -> bool:
+    return name in plugin_names() or Path(name, SAVED_SETTINGS).is_file()
+
+
+def _yields_to_user(method: Method) -> bool:
+    """People wrap enhancers such as sci under those very names, so theirs take the place of the built-in ones."""
+    return method.role == ENHANCER and not method.learns and _is_users_name(method.name)
+
+
+def is_published_enhancer(name: str) -> bool:
+    """Return whether the name stands for one of the built-in enhancers that run with their authors' weights."""
+    return name in RELEASES and not _is_users_name(name)
+
+
+def usual_ready_enhancers() -> list[str]:
+    """Return the enhancers that have rows without --rows. A method of the user's has a row only when it is named."""
+    return [name for name in registry.USUAL_READY_ENHANCERS if not _is_users_name(name)]
+
+
+def pipeline(name: str) -> Pipeline | None:
+    """Return the parts of a name of the form ENHANCER-then-MODEL, or None for any other name."""
+    first, then, rest = name.partition(THEN)
+    if not then or name in declared() or _is_users_name(name):
+        return None
+    enhancer = find(first)
+    return Pipeline(first, rest) if enhancer is not None and enhancer.role == ENHANCER else None
+
+
 def find(name: str, scale: Scale | None = None) -> Method | None:
     """Return the method of that name, if there is one. With a scale, models of other sizes are not found."""
     entries = read_config().adapters
-    if method := declared().get(name):
+    method = declared().get(name)
+    if method is not None and not _yields_to_user(method):
         if name in entries:
             raise InputError(f"{FILE}: [adapters.{name}]: that name is taken by a built-in method. Choose another.")
         return method if scale is None or method.size in (None, scale.models) else None
@@ -93,6 +132,8 @@ def find(name: str, scale: Scale | None = None) -> Method | None:
         from darkbench_adapters.saved import saved_method
 
         return saved_method(name, Path(name))
+    if pipeline(name):  # it is two methods
+        return None
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the function or class too, as {name}:Name.")
     if loading.is_file_target(name) or name in installed():

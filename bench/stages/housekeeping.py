@@ -13,7 +13,20 @@ from filelock import FileLock, Timeout
 from bench.stages.cache import EVENTS, MANIFEST, stored_record
 
 # A cache from 0.3.1 also holds "enhance", which must stay prunable.
-_KINDS = ("check", "scenes", "footage", "profiles", "import", "train", "predict", "enhance", "score", "speed", "figure")
+_KINDS = (
+    "check",
+    "scenes",
+    "footage",
+    "profiles",
+    "import",
+    "download",
+    "train",
+    "predict",
+    "enhance",
+    "score",
+    "speed",
+    "figure",
+)
 _FOLDER_NAME = re.compile(r"[0-9a-f]{20}(\.partial)?")  # a stage's key, or its draft
 _SECONDS_A_DAY = 86400
 

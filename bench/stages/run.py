@@ -38,6 +38,7 @@ class Run:
     device: str | None = None
     seed: int = 0
     experiment: str | None = None  # the user's own, if this run is one
+    is_fetching: bool = False  # its tables are declared only to download their weights
     _found: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def once[Found](self, name: str, find: Callable[[], Found]) -> Found:
@@ -61,6 +62,11 @@ class Run:
         """Return the methods of one role that --rows names."""
         named = self.once("methods", lambda: [methods.find(name, self.scale) for name in dict.fromkeys(self.rows)])
         return [method for method in named if method is not None and method.role == role]
+
+    def named_pipelines(self, role: str) -> list[methods.Pipeline]:
+        """Return each ENHANCER-then-MODEL that --rows names, if its model has this role."""
+        pipelines = filter(None, map(methods.pipeline, dict.fromkeys(self.rows)))
+        return [pipeline for pipeline in pipelines if methods.model(pipeline.model, self.scale).role == role]
 
     def synthesizers(self, usual: Sequence[str]) -> list[str]:
         """Return a table's usual synthesizers, and then any other that --rows names."""
@@ -144,6 +150,7 @@ def make_run(
     seed: int = 0,
     experiment: str | None = None,
     plain: bool = False,
+    is_fetching: bool = False,
 ) -> Run:
     """Check the user's choices, and add what the environment and a bench.toml in the current folder say.
 
@@ -166,4 +173,5 @@ def make_run(
         validation=validation,
         device=device,
         seed=seed,
+        is_fetching=is_fetching,
     )

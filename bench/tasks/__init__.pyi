@@ -1,5 +1,7 @@
 from .brightening import blur_and_gamma as blur_and_gamma
 from .brightening import brightened as brightened
+from .detection.enhance_first import daylight_detector as daylight_detector
+from .detection.enhance_first import enhance_then_detect as enhance_then_detect
 from .detection.models import VARIANTS as VARIANTS
 from .detection.models import clean_trained_detector as clean_trained_detector
 from .detection.models import dark_trained_detector as dark_trained_detector
@@ -10,6 +12,9 @@ from .detection.models import off_the_shelf as off_the_shelf
 from .detection.task import DETECTION as DETECTION
 from .enhancement.models import authors_enhancer as authors_enhancer
 from .enhancement.models import enhancer_trained_with as enhancer_trained_with
+from .enhancement.models import named_enhancer as named_enhancer
+from .enhancement.published import about_enhancer as about_enhancer
+from .enhancement.published import why_left_empty as why_left_empty
 from .enhancement.task import ENHANCEMENT as ENHANCEMENT
 from .evaluation import export_test_set as export_test_set
 from .evaluation import predictions as predictions
@@ -26,6 +31,7 @@ from .vis.models import authors_segmenter as authors_segmenter
 from .vis.models import clean_trained_segmenter as clean_trained_segmenter
 from .vis.models import coco_segmenter as coco_segmenter
 from .vis.models import dark_trained_segmenter as dark_trained_segmenter
+from .vis.models import daylight_segmenter as daylight_segmenter
 from .vis.models import enhance_first as enhance_first
 from .vis.models import frozen_test_set as frozen_test_set
 from .vis.models import segmenter_start as segmenter_start

@@ -10,22 +10,22 @@ from bench.runtime.files import atomic_write, refuse_overwrite
 from bench.scoring.coco_json import Category
 from bench.stages.run import Run
 from bench.tasks.catalogue import task_of
+from bench.tasks.detection import enhance_first as detectors
 from bench.tasks.evaluation import predicting
 from bench.tasks.task import FootageJob, Inference, Task
 from bench.tasks.training import recipe_of
-from bench.tasks.vis.models import ENHANCE_FIRST
+from bench.tasks.vis import models as segmenters
 from bench.training.models import TrainedModel
 from darkbench_adapters.errors import InputError, unknown
-from darkbench_adapters.method import SYNTHESIZER
+from darkbench_adapters.method import DETECTOR, SEGMENTER, SYNTHESIZER
 
 
 def _task_for(run: Run, name: str) -> Task[Any]:
-    """Return the task of a model's name, which may have `sdsd-then-` before it and `+ROW` after it."""
-    base = name.removeprefix(ENHANCE_FIRST)
-    method = methods.find(base, run.scale) or methods.find(base.partition("+")[0], run.scale)
-    method = method or methods.model(base, run.scale)
+    """Return the task of a model's name, which may have `+ROW` after it."""
+    method = methods.find(name, run.scale) or methods.find(name.partition("+")[0], run.scale)
+    method = method or methods.model(name, run.scale)
     if method.role == SYNTHESIZER or method.is_results_file:
-        raise InputError(f"{base} is no model that can be run. A synthesizer goes with `bench synth`.")
+        raise InputError(f"{name} is no model that can be run. A synthesizer goes with `bench synth`.")
     return task_of(method)
 
 
@@ -43,6 +43,19 @@ def _saved_model(run: Run, task: Task[Any], job: FootageJob) -> tuple[TrainedMod
     return TrainedModel(job.name, recipe.model, test_side=recipe.test_side), job.categories
 
 
+def _behind_enhancer(
+    run: Run, task: Task[Any], job: FootageJob, enhancer: str
+) -> tuple[TrainedModel[Any], list[Category]]:
+    """Return the job's model behind the enhancer, and the classes that it is to find."""
+    if task.role == DETECTOR:
+        detector, categories = _saved_model(run, task, job) or detectors.for_footage(run, job)
+        return detectors.enhance_then_detect(run, enhancer, detector, job.synthesizer), categories
+    if task.role == SEGMENTER:
+        segmenter, categories = _saved_model(run, task, job) or segmenters.for_footage(run, job, is_enhanced=True)
+        return segmenters.enhance_first(run, None, segmenter, enhancer), categories
+    raise InputError(f"{job.name}: only a detector or a segmenter can follow {enhancer}{methods.THEN}.")
+
+
 def predict(
     run: Run,
     name: str,
@@ -57,16 +70,20 @@ def predict(
     """Run a model on one video, image or folder of frames, write what it finds, and return a summary."""
     if keep is not None and keep < 1:
         raise InputError("--keep must be at least 1.")
-    task = _task_for(run, name)
+    enhancer, model_name = methods.pipeline(name) or (None, name)
+    task = _task_for(run, model_name)
     if task.on_footage is None:
         raise InputError(f"{name}: the task {task.name} does not say how to run on footage.")
     footage, *others = footage_under(source)
     if others:
         raise InputError(f"{source}: it holds {1 + len(others)} videos or folders of frames. Name one.")
     refuse_overwrite(output, source)
-    job = FootageJob(name, footage, output, synthesizer, keep, least_score, tuple(classes))
+    job = FootageJob(model_name, footage, output, synthesizer, keep, least_score, tuple(classes))
     task.on_footage.check(run, job)
-    model, categories = _saved_model(run, task, job) or task.on_footage.model(run, job)
+    if enhancer:
+        model, categories = _behind_enhancer(run, task, job, enhancer)
+    else:
+        model, categories = _saved_model(run, task, job) or task.on_footage.model(run, job)
     data = task.on_footage.unlabelled(footage, categories)
     inference = Inference(model.test_side, keep, as_authors=model.has_authors_weights)
     with predicting(run, task, model, data, inference) as outputs, atomic_write(output) as draft:

@@ -24,6 +24,8 @@ from darkbench_adapters.weights.storing import WEIGHTS, write_weights
 if TYPE_CHECKING:
     from torch.nn import Module
 
+DOWNLOAD = "download"  # the kind of stage that holds published weights
+
 type ClassCount = Callable[[], int]  # a function, since asking may mean generating the data
 
 
@@ -75,7 +77,10 @@ class TrainedModel[Adapter: Predictor]:
         """The kind of its row in a table."""
         if self.imported or self.is_results_file:
             return "rescored"
-        return "retrained" if self.stages else "ready"
+        sources = {stage.kind for stage in self.stages} - {DOWNLOAD}
+        if not sources:
+            return "ready"
+        return "rescored" if sources == {"import"} else "retrained"
 
     @property
     def is_results_file(self) -> bool:

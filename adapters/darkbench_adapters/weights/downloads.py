@@ -16,6 +16,10 @@ class WeightsUnavailable(OSError):
     """Pretrained weights are neither cached nor downloadable."""
 
 
+class RowUnavailable(WeightsUnavailable):
+    """The weights that one row of a table runs with cannot be had. The row is left empty, and the run does not fail."""
+
+
 class PinnedFile(NamedTuple):
     """A file whose content is known before it is downloaded."""
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from darkbench_adapters.weights.downloads import PinnedFile, local_copy, pinned_by_name
 from darkbench_adapters.weights.downloads import WeightsUnavailable as WeightsUnavailable
+from darkbench_adapters.weights.releases import RELEASES
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +24,8 @@ DETR = "facebook/detr-resnet-50"
 # Weights that are not on the hub, by the names that a stage's `needs` gives them.
 FID_INCEPTION = "pytorch-fid's Inception"
 COCO_RETINANET = "torchvision's COCO RetinaNet"
-PINNED_FILES: dict[str, PinnedFile] = {}  # those that no library gives the address of
+# Those that no library gives the address of.
+PINNED_FILES: dict[str, PinnedFile] = {name: release.file for name, release in RELEASES.items()}
 
 
 class Pin(NamedTuple):

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bench import data, tasks
 from bench.experiments.experiment import Experiment
-from bench.experiments.table import SYNTHESIZERS, Cells, Row, Table, scored
+from bench.experiments.table import SYNTHESIZERS, Cells, Row, Table, no_cells, scored
+from bench.runtime import methods
 from bench.scoring.metrics import frame_metrics
 from darkbench_adapters.method import ENHANCER
 
@@ -39,6 +40,13 @@ def control_row(run: Run, pairs: data.PairData, name: str) -> Row:
     return Row(name, fidelity_cells(run, pairs, name), "control", _CONTROLS[name])
 
 
+def _other_enhancers(run: Run, pairs: data.PairData) -> list[str]:
+    """Return the usual ready enhancers where the pairs are real, and any enhancer that --weights or --rows names."""
+    usual = [] if pairs.simulated else methods.usual_ready_enhancers()
+    given = [name for name in run.weights if methods.is_published_enhancer(name)]
+    return list(dict.fromkeys([*usual, *given, *(method.name for method in run.named_methods(ENHANCER))]))
+
+
 def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None) -> Table:
     metrics = frame_metrics()
     matched_columns = {} if matching else _MATCHED
@@ -55,12 +63,16 @@ def _enhancement_table(run: Run, pairs: data.PairData, matching: Matching | None
     for name, about in _CONTROLS.items():
         rows.append(Row(name, cells_of(_enhancer(run, pairs, name)), "control", about))
     # The ranked rows differ in their synthesizer alone, so another enhancer stands beside real-pairs.
-    for method in run.named_methods(ENHANCER):
-        model = tasks.enhancer_trained_with(run, pairs, "real-pairs", method.name)
-        if method.learns:
-            rows.append(Row(method.name, cells_of(model), "control", "another enhancer, trained on the real pairs"))
+    for name in _other_enhancers(run, pairs):
+        if methods.model(name, run.scale).learns:
+            model = tasks.enhancer_trained_with(run, pairs, "real-pairs", name)
+            rows.append(Row(name, cells_of(model), "control", "another enhancer, trained on the real pairs"))
+        elif reason := tasks.why_left_empty(run, name):
+            empty = no_cells([*metrics, *matched_columns], reason)
+            rows.append(Row(name, [empty], "ready", tasks.about_enhancer(run, name)))
         else:
-            rows.append(Row(method.name, cells_of(model), model.kind, "another enhancer"))
+            model = tasks.named_enhancer(run, name)
+            rows.append(Row(name, cells_of(model), model.kind, tasks.about_enhancer(run, name)))
     if pairs.name in run.weights:
         authors = tasks.authors_enhancer(run, pairs.name)
         rows.append(Row("authors", cells_of(authors), "rescored", "a given SDSD-Net checkpoint"))

@@ -75,6 +75,20 @@ def plain_rivals(run: Run, cells_of: Callable[[TrainedModel[Any]], Sequence[Cell
     ]
 
 
+def _enhanced_rows(
+    run: Run, dark: data.DarkFootage, cells_of: Callable[[TrainedModel[Any]], Sequence[Cells]]
+) -> list[Row]:
+    """Return a row for each ENHANCER-then-SEGMENTER that --rows names."""
+    rows = []
+    for enhancer, name in run.named_pipelines(SEGMENTER):
+        if segmenter := tasks.daylight_segmenter(run, name):
+            model = tasks.enhance_first(run, dark, segmenter, enhancer)
+            rows.append(Row(model.name, cells_of(model), model.kind, f"behind {tasks.about_enhancer(run, enhancer)}"))
+        else:
+            rows.append(unfit_row(run, f"{enhancer}{methods.THEN}{name}", _SHORT))
+    return rows
+
+
 def _on_frozen_dark(run: Run, model: TrainedModel[Any], columns: Sequence[str]) -> list[Cells]:
     """Return a model's cells on the darkened test videos, and on the same videos as they are."""
     videos = data.vis_data(run)
@@ -148,6 +162,8 @@ def _table2(run: Run) -> list[Table]:
     usual = with_and_without_head([f"minvis-{cnn}", f"genvis-{cnn}", f"dvis-{cnn}", f"dvis-{vit}"])
     rows = _real_dark_rows(run, usual, _SHORT)
     rows += _real_dark_rivals(run)
+    test = data.real_dark_test(run)
+    rows += _enhanced_rows(run, test.profiles_from, lambda model: scored(run, tasks.VIS, model, test.dark, _SHORT))
     return [_real_dark_table(run, f"Each video keeps {tasks.TRACKS_KEPT} tracks.", _SHORT, rows)]
 
 
@@ -218,6 +234,9 @@ def _ready(run: Run) -> list[Table]:
         "trained on darkened video, as in Table 1": tasks.dark_trained_segmenter(run, genvis(run), dark),
     }
     rows += [Row(model.name, _on_frozen_dark(run, model, _SHORT), about=about) for about, model in baselines.items()]
+    usual = {row.name for row in rows}
+    named = _enhanced_rows(run, dark, lambda model: _on_frozen_dark(run, model, _SHORT))
+    rows += [row for row in named if row.name not in usual]
     about = (
         f"Table 1's test videos: {videos.name} darkened by ours, with profiles from {dark.name}. "
         "The _clean columns are those videos as they are, at the same size."

@@ -12,7 +12,7 @@ from bench.scoring.coco_json import Category
 from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening, frozen_dark, video_darkening
-from bench.tasks.enhancement.models import USUAL_ENHANCER, train_enhancer
+from bench.tasks.enhancement.models import USUAL_ENHANCER, enhancer_before, named_enhancer, train_enhancer
 from bench.tasks.evaluation import inference_for
 from bench.tasks.task import FootageJob
 from bench.tasks.training import only_phases, recipe_of, train
@@ -20,8 +20,6 @@ from bench.tasks.vis.task import VIS, resizing
 from bench.training.models import TrainedModel, imported
 from darkbench_adapters.protocols import Recipe
 from darkbench_adapters.vis.enhance_first import EnhanceFirst
-
-ENHANCE_FIRST = f"{USUAL_ENHANCER}-then-"  # before a segmenter's name
 
 
 def _recipe(run: Run, name: str) -> Recipe[Any]:
@@ -65,8 +63,17 @@ def coco_segmenter(run: Run, name: str) -> TrainedModel[Any] | None:
     return TrainedModel(name, _recipe(run, name).model.relabelled(labels))
 
 
-def enhance_first(run: Run, dark: DarkFootage, segmenter: TrainedModel[Any]) -> TrainedModel[EnhanceFirst]:
-    """Return the segmenter behind an enhancer, which learns from the VIS training videos darkened by `ours`."""
+def daylight_segmenter(run: Run, name: str) -> TrainedModel[Any] | None:
+    """Return a segmenter that is not trained in the dark here, or None if its classes do not fit the data."""
+    if name in run.weights:
+        return authors_segmenter(run, name)
+    if methods.model(name, run.scale, VIS.role).knows_coco:
+        return coco_segmenter(run, name)
+    return clean_trained_segmenter(run, name)
+
+
+def _sdsd_for_videos(run: Run, dark: DarkFootage) -> TrainedModel[Any]:
+    """Return SDSD-Net, trained on the VIS training videos darkened by `ours`."""
     videos = vis_data(run).train
     side = run.settings.test_side
 
@@ -75,9 +82,20 @@ def enhance_first(run: Run, dark: DarkFootage, segmenter: TrainedModel[Any]) -> 
         return [Pair(footage, footage) for footage in resized]
 
     pairs = run.cache.view("pairs", videos.label, {"side": side}, [videos], bright_only)
-    enhancer = train_enhancer(run, USUAL_ENHANCER, pairs, video_darkening(run, "ours", dark))
+    return train_enhancer(run, USUAL_ENHANCER, pairs, video_darkening(run, "ours", dark))
+
+
+def enhance_first(
+    run: Run, dark: DarkFootage | None, segmenter: TrainedModel[Any], enhancer_name: str = USUAL_ENHANCER
+) -> TrainedModel[EnhanceFirst]:
+    """Return the segmenter behind an enhancer. SDSD-Net is trained with profiles from `dark`, or from all footage."""
+    if enhancer_name == USUAL_ENHANCER:
+        enhancer = _sdsd_for_videos(run, dark or pooled_dark(run))
+    else:
+        enhancer = named_enhancer(run, enhancer_name)
+    enhancer = enhancer_before(segmenter, enhancer)
     return TrainedModel(
-        name=ENHANCE_FIRST + segmenter.name,
+        name=f"{enhancer_name}{methods.THEN}{segmenter.name}",
         adapter=EnhanceFirst(enhancer.adapter, segmenter.adapter),
         class_count=segmenter.class_count,
         test_side=segmenter.test_side,
@@ -95,10 +113,9 @@ def frozen_test_set(run: Run, model: TrainedModel[Any] | None = None) -> Stage[V
     return frozen_dark(run, test, inference.side, resizing=resizing(as_authors=inference.as_authors))
 
 
-def for_footage(run: Run, job: FootageJob) -> tuple[TrainedModel[Any], list[Category]]:
+def for_footage(run: Run, job: FootageJob, *, is_enhanced: bool = False) -> tuple[TrainedModel[Any], list[Category]]:
     """Return the segmenter that `bench predict` was asked for, and its classes."""
-    name = job.name.removeprefix(ENHANCE_FIRST)
-    enhances_first = name != job.name
+    name = job.name
     method = methods.model(name, run.scale, VIS.role)
     if method.knows_coco:
         model = TrainedModel(name, recipe_of(run, VIS, method).model)
@@ -110,10 +127,10 @@ def for_footage(run: Run, job: FootageJob) -> tuple[TrainedModel[Any], list[Cate
     else:
         if name in run.weights:
             model = authors_segmenter(run, name)
-        elif enhances_first:
+        elif is_enhanced:
             model = clean_trained_segmenter(run, name)
         else:
             model = dark_trained_segmenter(run, name, pooled_dark(run), job.synthesizer)
         model = replace(model, test_side=inference_for(run, VIS, model).side)
         categories = vis_data(run).train.value.categories
-    return (enhance_first(run, pooled_dark(run), model) if enhances_first else model), categories
+    return model, categories
