@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from darkbench_adapters.errors import unknown
+
 # What ExDark, LIS, BDD100K, MSRS and Pascal VOC call COCO's classes.
 _COCO_NAME = {
     "aeroplane": "airplane",
@@ -52,6 +54,16 @@ def join_classes(names: Sequence[str], known: Sequence[str]) -> list[int | None]
         return by_meaning.get(class_key(spelling), by_meaning.get(_WIDER_CLASS.get(spelling, spelling)))
 
     return list(map(place_of, spellings))
+
+
+def known_labels(names: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Return each name's place among the known classes, or raise InputError for a name that has none."""
+    labels = []
+    for name, label in zip(names, join_classes(names, known), strict=True):
+        if label is None:
+            raise unknown("class", name, known)
+        labels.append(label)
+    return labels
 
 
 def share_a_class(names: Sequence[str], known: Sequence[str]) -> bool:

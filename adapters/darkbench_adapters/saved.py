@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from darkbench_adapters.class_names import join_classes, share_a_class
 from darkbench_adapters.detection.detectors import Hub, NodDetector, Restorer
 from darkbench_adapters.enhancement.sdsd import NarrowSdsd, Sdsd
 from darkbench_adapters.errors import InputError
@@ -133,16 +134,15 @@ def _read_settings(file: Path) -> tuple[SavedSettings, Any]:
 
 def _recipe(folder: Path, described: SavedSettings, adapter: Any, options: RecipeOptions) -> Recipe[Any]:
     wanted = options.class_names() or described.classes
-    folded = [name.strip().lower() for name in wanted]
-    own = [name.strip().lower() for name in described.classes]
-    if own and set(own).isdisjoint(folded):
+    own = described.classes
+    if own and not share_a_class(own, wanted):
         raise InputError(
             f"{folder}: its classes are {', '.join(described.classes)}, and none is among {', '.join(wanted)}."
         )
     content = files_digest([folder])
     model: Any = NodDetector(Hub(str(folder), content), wanted, as_it_comes=True)
     if adapter is not None:
-        labels = tuple(folded.index(name) if name in folded else None for name in own)
+        labels = tuple(join_classes(own, wanted))
         model = SavedModel(adapter, str(folder), content, len(own), labels)
     return Recipe(ready=model, test_side=described.short_side)
 

@@ -26,6 +26,7 @@ from bench.tasks.task import Task
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, saved_folder
 from darkbench_adapters import saved
+from darkbench_adapters.class_names import share_a_class
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Recipe
 
@@ -111,7 +112,7 @@ def _refuse_unfit_tests(run: Run, task: Task[Any], model: TrainedModel[Any], inp
     own = task.class_names(inputs.bright.value)
     for test in inputs.tests.values():
         wanted = task.class_names(test.value)
-        if own and {name.strip().lower() for name in own}.isdisjoint(name.strip().lower() for name in wanted):
+        if own and not share_a_class(own, wanted):
             raise InputError(
                 f"{test.label}: classes are joined by name, and none of {', '.join(wanted)} is among {', '.join(own)}."
             )

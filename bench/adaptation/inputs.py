@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from bench.data.checking import checked
 from bench.data.dark_sets import DarkFootage
+from bench.data.night_footage import dark_scenes
+from bench.data.recognition import is_yolo_settings
 from bench.data.selection import evenly_spaced
 from bench.data.types import scenes_in
-from bench.media.finding import scenes_under
 from bench.media.footage import Footage
 from bench.stages.cache import Stage
 from bench.stages.run import Run
@@ -46,11 +47,12 @@ class Inputs(NamedTuple):
 
 def _label(path: Path) -> str:
     """Return a name for a file or folder that tells nothing of this machine."""
-    return path.resolve().name
+    resolved = path.resolve()
+    return resolved.parent.name if is_yolo_settings(path) else resolved.name
 
 
 def _folder(path: Path) -> Path:
-    if not path.is_dir():
+    if not (path.is_dir() or is_yolo_settings(path)):
         raise InputError(f"{path}: no such folder.")
     return path
 
@@ -60,7 +62,7 @@ def read_inputs(run: Run, adapting: Adapting[Any], bright: Path, like: Path | No
     train, day_test = adapting.read_bright(_folder(bright))
     night = None
     if like is not None:
-        scenes = evenly_spaced(scenes_under(like), run.settings.bank_sources)
+        scenes = evenly_spaced(dark_scenes(like), run.settings.bank_sources)
         named = [replace(scene, name=_label(like)) if scene.name == "." else scene for scene in scenes]
         night = checked(run.cache, f"the night footage {_label(like)}", named)
     tests = {}

@@ -1,5 +1,7 @@
-"""`bench data`: checking a data folder, and building LMOT-S."""
+"""`bench data`: checking a data folder, getting a set, and building LMOT-S."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +10,16 @@ from cyclopts import App, Parameter
 from bench.cli.options import DEFAULT_TRAINING, Json, Training, print_json
 from darkbench_adapters.errors import InputError
 
-app = App(name="data", help="Check a data folder, export a test set, or build LMOT-S.")
+app = App(name="data", help="Check a data folder, get a set, export a test set, or build LMOT-S.")
 
 Data = Annotated[Path | None, Parameter(help="A folder of data sets (or BENCH_DATA).")]
 
 _NO_OVERLAP = "No test scene looks like a training scene."
+_NOTHING_FOUND = (
+    "No data set was found. Each goes in a folder of its name, and `bench data get NAME` says what belongs there. "
+    "None is needed to start: without --data, runs use the embedded scenes."
+)
+_MOST_OVERLAPS_SHOWN = 30
 
 
 def _details(found: dict[str, Any]) -> str:
@@ -20,6 +27,19 @@ def _details(found: dict[str, Any]) -> str:
         f"{part}: {count['scenes']:,} scenes, {count['frames']:,} frames" for part, count in found["parts"].items()
     )
     return f"{parts}. {found['note']}" if parts else str(found["note"])
+
+
+def _notes(report: dict[str, Any]) -> list[str]:
+    if all(found["status"] == "missing" for found in report["sets"]):
+        return [_NOTHING_FOUND]
+    overlaps = report["overlaps"]
+    notes = [
+        f"Overlap: {overlap['test']} looks like {overlap['train']} ({overlap['similarity']})."
+        for overlap in overlaps[:_MOST_OVERLAPS_SHOWN]
+    ]
+    if len(overlaps) > len(notes):
+        notes.append(f"--json lists all {len(overlaps):,} overlaps.")
+    return notes or [_NO_OVERLAP]
 
 
 @app.command
@@ -38,12 +58,33 @@ def check(data: Data = None, *, cache: Path | None = None, json: Json = False) -
         print_json(report)
     else:
         rows = [[found["name"], found["status"], _details(found)] for found in report["sets"]]
-        notes = [
-            f"Overlap: {overlap['test']} looks like {overlap['train']} ({overlap['similarity']})."
-            for overlap in report["overlaps"]
-        ]
-        print_grids([Grid("Data sets", ["set", "status", "details"], rows, notes or [_NO_OVERLAP])])
+        print_grids([Grid("Data sets", ["set", "status", "details"], rows, _notes(report))])
     return 2 if any(found["status"] == "broken" for found in report["sets"]) else 0
+
+
+@app.command
+def get(name: str, /, data: Data = None, *, json: Json = False) -> None:
+    """Download and unpack a data set, or say where to ask for it and where to put it.
+
+    Args:
+        name: A data set of `bench list`.
+        data: The folder of data sets (or BENCH_DATA). By default, data in the current folder.
+    """
+    from bench.data import fetching
+
+    done = fetching.get(name, data or Path(os.environ.get("BENCH_DATA") or "data"))
+    if json:
+        print_json(done)
+        return
+    if done["status"] == "manual":
+        print(f"darkbench cannot download {done['name']}. Get it from {done['source']}")
+        print(f"Unpack it into {done['folder']}" + (f": {done['files']}." if done["files"] else "."))
+        print(f"Its terms: {done['terms']}.")
+    elif done["status"] == "present":
+        print(f"{done['folder']} is there already, and was left as it is.")
+    else:
+        print(f"Wrote {done['folder']}.")
+    print(f"To check it, run: {shlex.join(['bench', 'data', 'check', str(Path(done['folder']).parent)])}")
 
 
 @app.command

@@ -183,7 +183,7 @@ def _names() -> dict[str, dict[str, str]]:
         "data_sets": {
             "scenes": "the embedded data, generated on first use",
             **{name: data_set.holds for name, data_set in all_data_sets().items()},
-            **config.sets.described(lambda entry: f"yours: {entry.format}"),
+            **config.sets.described(lambda entry: f"yours: {entry.format or entry.path}"),
         },
         "plug_ins": {
             **installed(),

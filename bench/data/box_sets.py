@@ -4,13 +4,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.data import catalogue
-from bench.data.bright_sets import bright_only_sets, bright_side
+from bench.data.bright_sets import bright_only_sets, bright_side, own_bright_side
 from bench.data.bright_sets import coco_photos as coco_photos
 from bench.data.catalogue import EMBEDDED, DataSet, Layout, Use
 from bench.data.checking import checked
 from bench.data.coverage import Coverage
 from bench.data.embedded import camera, night_scenes, scenes
-from bench.data.locations import added_sets, missing_stage, root_folders, set_folders, sets_with_role
+from bench.data.locations import (
+    added_sets,
+    declaration_of,
+    layout_of,
+    missing_stage,
+    root_folders,
+    set_folders,
+    sets_with_role,
+)
 from bench.data.photos import Photo, Photos
 from bench.data.readers.layout import NoImages
 from bench.data.selection import evenly_spaced, held_out, settings_for_real_data
@@ -33,6 +41,7 @@ class BoxData(NamedTuple):
     is_embedded: bool = False
     test_unit: str = "images"
     detector: str | None = None  # that of every row, if not the scale's RetinaNet
+    has_coco_classes: bool = True
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
@@ -114,47 +123,81 @@ def embedded(run: Run) -> BoxData:
 
 
 def _from_folder(run: Run, data_set: DataSet, root: Path, benchmark: str | None = None) -> BoxData:
-    name = benchmark or data_set.name
+    name = catalogue.benchmark_name(data_set, benchmark) if benchmark else data_set.name
     parts = _read_parts(run, data_set.layout, root, settings_for_real_data(run).test_images, benchmark)
     test = checked(run.cache, f"{name}/test", parts.test)
     about = data_set.about or f"The images and boxes of {name}, scored at full size."
+    if benchmark and benchmark in data_set.layout.notes:
+        about += f" {data_set.layout.notes[benchmark]}"
     if any(photo.scene for photo in parts.test.photos):
         about += " Intervals leave out whole scenes."
     train = None
     bright = None
     if parts.train:
         train = checked(run.cache, f"{name}/train", parts.train)
-        bright = bright_side(run, data_set, parts.train, parts.test)
-        if data_set.bright and bright:
+        bright = own_bright_side(run, data_set, root, benchmark, parts.test.names)
+        bright = bright or bright_side(run, data_set, parts.train, parts.test)
+        if bright and (data_set.bright or data_set.layout.has_bright_side):
             about += f" The bright images are {bright.label}."
     unit = data_set.test_unit or "images"
     detector = data_set.detectors.get(run.scale.models)
-    return BoxData(name, parts.test.names, train, test, bright, about, test_unit=unit, detector=detector)
+    return BoxData(
+        name,
+        parts.test.names,
+        train,
+        test,
+        bright,
+        about,
+        test_unit=unit,
+        detector=detector,
+        has_coco_classes=data_set.has_coco_classes,
+    )
 
 
-def _benchmark(run: Run, data_set: DataSet, name: str | None = None) -> BoxData:
+def _usual_benchmark(layout: Layout, root: Path) -> str | None:
+    """Return the first of a layout's benchmarks that a folder has, or None if the layout names none."""
+    if layout.open is not None and len(layout.benchmarks) > 1:
+        return str(next(iter(layout.open(root))))
+    return next(iter(layout.benchmarks), None)
+
+
+def _benchmark(run: Run, data_set: DataSet, benchmark: str | None = None) -> BoxData:
     """Return a benchmark of a data set, by default its first. If the set is missing, its stages say where to get it."""
-    benchmarks = data_set.layout.benchmarks
-    name = name or (benchmarks[0] if benchmarks else data_set.name)
     if data_set.name in set_folders(run):
-        return _from_folder(run, data_set, set_folders(run)[data_set.name], name if benchmarks else None)
+        root = set_folders(run)[data_set.name]
+        return _from_folder(run, data_set, root, benchmark or _usual_benchmark(data_set.layout, root))
+    name = benchmark or next(iter(data_set.layout.benchmarks), data_set.name)
     lacking = missing_stage(run, data_set)
     return BoxData(name, data_set.classes, lacking, lacking, coco_photos(run, "train", ()), "")
 
 
+def _benchmarks_of(data_set: DataSet) -> dict[str, str | None]:
+    """Return the layout's name for each benchmark that a user can name, or None for the set's usual one."""
+    benchmarks = data_set.layout.benchmarks
+    return {catalogue.benchmark_name(data_set, name): name for name in benchmarks} or {data_set.name: None}
+
+
 def _named(run: Run, name: str) -> BoxData:
-    """Return what --set det_data names: the embedded scenes, a benchmark, or any COCO-format folder in --data."""
+    """Return what --set det_data names: the embedded scenes, a benchmark, or any folder of boxes in --data."""
     if name == EMBEDDED:
         return embedded(run)
-    set_of_benchmark: dict[str, DataSet] = {}
-    for data_set in (*catalogue.declared_for(catalogue.DETECTION), *added_sets(run, catalogue.DETECTION)):
-        set_of_benchmark |= dict.fromkeys(data_set.layout.benchmarks or [data_set.name], data_set)
-    if name in set_of_benchmark:
-        return _benchmark(run, set_of_benchmark[name], name)
+    declared = [declaration_of(run, data_set.name) for data_set in catalogue.declared_for(catalogue.DETECTION)]
+    known = [EMBEDDED]
+    for data_set in (*declared, *added_sets(run, catalogue.DETECTION)):
+        benchmarks = _benchmarks_of(data_set)
+        if name in benchmarks:
+            return _benchmark(run, data_set, benchmarks[name])
+        known += benchmarks
     folders = root_folders(run)
-    if name.lower() not in folders:
-        raise unknown("detection set", name, [EMBEDDED, *set_of_benchmark, *folders])
-    return _from_folder(run, DataSet(name, catalogue.COCO_BOXES, {catalogue.DETECTION}), folders[name.lower()])
+    for folder_name, folder in folders.items():
+        if f"{name.lower()}-".startswith(f"{folder_name}-"):
+            layout = layout_of(run, folder)
+            # COCO's reader says what a folder of no known layout lacks.
+            data_set = catalogue.user_set(folder_name, layout if layout and layout.open else catalogue.COCO_BOXES)
+            benchmarks = _benchmarks_of(data_set)
+            if name.lower() in benchmarks:
+                return _from_folder(run, data_set, folder, benchmarks[name.lower()])
+    raise unknown("detection set", name, dict.fromkeys([*known, *folders]))
 
 
 def _first_with_images(run: Run, data_set: DataSet) -> BoxData | None:

@@ -1,6 +1,7 @@
 """The bright images with boxes that go with a dark detection set: those of the set that it names, or else COCO's."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bench.data.catalogue import BRIGHT_BOXES, DETECTION, DataSet, Use
 from bench.data.checking import checked
 from bench.data.locations import declaration_of, missing_stage, read_benchmarks, set_folders
 from bench.data.photos import Photos
-from bench.data.readers.coco_boxes import Labels
+from bench.data.readers.box_parts import Benchmark, Labels
 from bench.data.selection import evenly_spaced
 from bench.data.types import Splits
 from bench.runtime.config import FILE
@@ -17,38 +18,30 @@ from bench.runtime.files import first_few
 from bench.scoring.coco_json import Category
 from bench.stages.cache import Stage
 from bench.stages.run import Run
+from darkbench_adapters.class_names import join_classes, spelling_key
 from darkbench_adapters.errors import InputError
 
 
-def _folded(names: Sequence[str]) -> list[str]:
-    return [name.strip().lower() for name in names]
-
-
-def _lacking_classes(photos: Photos, names: Sequence[str]) -> list[str]:
-    listed = _folded(photos.names)
-    return [name for name, folded in zip(names, _folded(names), strict=True) if folded not in listed]
+def _lacking_classes(photos: Photos, names: Sequence[str], needed: Sequence[str]) -> list[str]:
+    """Return those of the `needed` among the classes `names` that no class of the photos joins."""
+    joined = {spelling_key(names[label]) for label in join_classes(photos.names, names) if label is not None}
+    return [name for name in needed if spelling_key(name) not in joined]
 
 
 def _with_classes(photos: Photos, names: Sequence[str]) -> Photos:
     """Return the images that show these classes, with only their boxes, which are labelled in the order of `names`."""
-    wanted = _folded(names)
-    listed = _folded(photos.names)
-    new_labels = np.array([wanted.index(name) if name in wanted else -1 for name in listed])
+    joined = join_classes(photos.names, names)
+    new_labels = np.array([-1 if label is None else label for label in joined])
     kept = []
     for photo in photos.photos:
         labels = new_labels[photo.labels]
         keep = labels >= 0
         if keep.any():
-            kept.append(
-                photo._replace(
-                    boxes=photo.boxes[keep],
-                    labels=labels[keep],
-                    areas=photo.areas[keep],
-                    crowd=photo.crowd[keep],
-                    extreme=None if photo.extreme is None else photo.extreme[keep],
-                )
-            )
-    categories = [photos.categories[listed.index(name)] if name in listed else Category(name, name) for name in wanted]
+            kept.append(photo._replace(labels=labels).with_objects(keep))
+    categories = [
+        photos.categories[joined.index(label)] if label in joined else Category(name, name)
+        for label, name in enumerate(map(spelling_key, names))
+    ]
     return Photos(kept, categories)
 
 
@@ -62,7 +55,7 @@ def _read_labels(run: Run, data_set: DataSet, split: str) -> Labels | None:
         # A detection set in another layout comes with its images already found.
         splits = next(iter(read_benchmarks(run, data_set).values()))
         photos = splits.train if split == "train" else splits.test
-        return Labels(photos, lambda chosen: chosen) if photos else None
+        return Labels(photos) if photos else None
 
     return run.once(f"bright boxes of {data_set.name}, {split}", read)
 
@@ -83,7 +76,7 @@ def coco_photos(run: Run, split: str, names: tuple[str, ...] | None = None) -> S
     if not present:
         return None if run.scale.has_stand_ins else missing_stage(run, *catalogue.required_for(BRIGHT_BOXES))
     labels = _read_labels(run, present[0], split)
-    if labels is None or _lacking_classes(labels.photos, names or ()):
+    if labels is None or _lacking_classes(labels.photos, names or (), names or ()):
         return None
     photos = labels.photos if names is None else _with_classes(labels.photos, names)
     if not photos.photos:
@@ -119,10 +112,10 @@ def _joined_by_name(run: Run, bright_set: DataSet, dark_parts: Sequence[Photos])
     if labels is None:
         raise InputError(f"{set_folders(run)[bright_set.name]}: found no training annotations, such as train.json.")
     names = dark_parts[0].names
-    if len(set(_folded(names))) < len(names):
+    if len(set(map(spelling_key, names))) < len(names):
         raise InputError(f"Classes are joined by name in any letter case, but two of {first_few(names)} are the same.")
     # A class without boxes needs no partner. Some exports have one as the root of the others.
-    lacking = _lacking_classes(labels.photos, _classes_with_boxes(dark_parts))
+    lacking = _lacking_classes(labels.photos, names, _classes_with_boxes(dark_parts))
     if lacking:
         raise InputError(
             f"Classes are joined by name, and it lacks {first_few(lacking)}. "
@@ -132,6 +125,22 @@ def _joined_by_name(run: Run, bright_set: DataSet, dark_parts: Sequence[Photos])
     if not photos.photos:
         raise InputError(f"None of its training images has a box of {first_few(names)}.")
     return _in_use(run, f"{bright_set.name}/train", labels, photos, run.settings.train_images)
+
+
+def own_bright_side(
+    run: Run, data_set: DataSet, root: Path, benchmark: str | None, names: Sequence[str]
+) -> Stage[Photos] | None:
+    """Return the bright training images that a benchmark has itself, or None if it has none or names another set."""
+    layout = data_set.layout
+    if not layout.has_bright_side or data_set.bright or benchmark is None or layout.open is None:
+        return None
+    opened: Benchmark = layout.open(root)[benchmark]
+    if not opened.bright or "train" not in opened.bright:
+        return None
+    labels = opened.bright["train"]()
+    photos = _with_classes(labels.photos, names)
+    name = f"{catalogue.benchmark_name(data_set, benchmark)}-bright/train"
+    return _in_use(run, name, labels, photos, run.settings.train_images) if photos.photos else None
 
 
 def bright_side(run: Run, dark_set: DataSet, train: Photos, test: Photos) -> Stage[Photos] | None:
@@ -166,4 +175,4 @@ def bright_parts(run: Run, bright_set: DataSet) -> Splits[Photos | None]:
     """Return the whole training and test part of a bright set. Unlike a dark set, it needs no test part."""
     train = _read_labels(run, bright_set, "train")
     test = _read_labels(run, bright_set, "test") or _read_labels(run, bright_set, "val")
-    return Splits(train and train.find_images(train.photos), test and test.find_images(test.photos))
+    return Splits(train and train.with_images(), test and test.with_images())

@@ -10,7 +10,7 @@ from bench.data.catalogue import EMBEDDED, DataSet
 from bench.data.checking import checked
 from bench.data.coverage import Coverage, coverage_of
 from bench.data.embedded import camera
-from bench.data.locations import read_benchmarks, set_folders, sets_with_role, unmet_requirement
+from bench.data.locations import added_sets, read_benchmarks, set_folders, sets_with_role, unmet_requirement
 from bench.data.selection import evenly_spaced, held_out, settings_for_real_data
 from bench.data.types import Pair, Splits, Videos, scenes_in
 from bench.data.video_sets import at_side, companion_set, cut_to_scale, footage_of, refilmed, vis_data
@@ -82,6 +82,9 @@ def _paired_benchmarks(run: Run, data_set: DataSet) -> dict[str, Splits[list[Pai
 
     def read() -> dict[str, Splits[list[Pair]]]:
         benchmarks = read_benchmarks(run, data_set, catalogue.ENHANCEMENT)
+        for name, splits in benchmarks.items():
+            if splits.train is None or splits.test is None:
+                raise InputError(f"{set_folders(run)[data_set.name]}: {name} needs its training and its test pairs.")
         if run.validation:
             return {name: held_out(splits.train, lambda pair: pair.dark.name) for name, splits in benchmarks.items()}
         return benchmarks
@@ -212,7 +215,7 @@ def _real_pair_data(run: Run, data_set: DataSet, name: str, splits: Splits[list[
 
 def _find_pairs(run: Run) -> list[PairData]:
     lacking = unmet_requirement(run, *catalogue.required_for(catalogue.ENHANCEMENT))
-    if lacking:
+    if lacking and not added_sets(run, catalogue.ENHANCEMENT):
         return [PairData(lacking.label, lacking, lacking, list, f"Real pairs of {lacking.label}.")]
     real = []
     for data_set in sets_with_role(run, catalogue.ENHANCEMENT):

@@ -1,6 +1,7 @@
 """Images with boxes, and their form in COCO's files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from bench.media.footage import Footage
 from bench.media.images import Size, with_short_side
 from bench.scoring import coco_json
 from bench.scoring.coco_json import Category, Id
+from bench.scoring.metrics import BoxProtocol
 
 
 class Photo(NamedTuple):
@@ -29,6 +31,10 @@ class Photo(NamedTuple):
     crowd: NDArray[np.bool_]
     extreme: NDArray[np.bool_] | None  # which objects are extremely dark, where the annotations say
     scene: str | None = None  # shared by images that look alike, such as neighbouring frames
+    difficult: NDArray[np.bool_] | None = None  # which objects VOC's mAP ignores, if any
+    outlines: Sequence[NDArray[np.float64] | None] | None = None  # each object's polygon as (points, 2), if any has one
+    slices: Mapping[str, str] | None = None  # the groups of images that it is scored in, such as {"light": "low"}
+    is_turned: bool = False  # its boxes follow its EXIF rotation, even if that keeps its size
 
     @staticmethod
     def unlabelled(name: str, file: Path | None, number: int, size: Size) -> Photo:
@@ -41,7 +47,20 @@ class Photo(NamedTuple):
         """Return the image as footage with a short side of `side`, decoded no larger than that needs."""
         assert self.file is not None
         size = with_short_side(self.size, side) if side else None
-        return Footage(self.name, (self.file,), size, annotated=self.size)
+        # An image whose annotated size is its size as stored would not be turned.
+        return Footage(self.name, (self.file,), size, annotated=None if self.is_turned else self.size)
+
+    def with_objects(self, keep: NDArray[np.bool_]) -> Photo:
+        """Return the photo with only the objects that `keep` marks."""
+        return self._replace(
+            boxes=self.boxes[keep],
+            labels=self.labels[keep],
+            areas=self.areas[keep],
+            crowd=self.crowd[keep],
+            extreme=None if self.extreme is None else self.extreme[keep],
+            difficult=None if self.difficult is None else self.difficult[keep],
+            outlines=None if self.outlines is None else list(compress(self.outlines, keep)),
+        )
 
 
 def _image_entry(photo: Photo) -> dict[str, object]:
@@ -49,6 +68,8 @@ def _image_entry(photo: Photo) -> dict[str, object]:
     entry: dict[str, object] = {"id": photo.id, "file_name": photo.name, "height": height, "width": width}
     if photo.scene is not None:  # the scorer resamples by it, and it enters the fingerprint from here
         entry["scene"] = photo.scene
+    if photo.slices:
+        entry["slices"] = photo.slices
     return entry
 
 
@@ -59,11 +80,17 @@ class Photos(NamedTuple):
     categories: list[Category]
     uncut: Sequence[Photo] = ()  # the whole set, where a scale may have left images out
     stream: Footage | None = None  # where set, the photos are this footage's frames in order, and have no files
+    protocol: BoxProtocol = "coco"  # how the set's own papers score it
 
     @property
     def names(self) -> tuple[str, ...]:
         """Return the name of each class, or its id where it has none."""
         return tuple(category.name or str(category.id) for category in self.categories)
+
+    @property
+    def has_boxes(self) -> bool:
+        """Tell whether any image has an object."""
+        return any(len(photo.boxes) for photo in self.photos)
 
     def coverage(self, data: str, unit: str = "images") -> Coverage:
         """Return how much of the whole set these images are."""
@@ -80,7 +107,10 @@ class Photos(NamedTuple):
         images = [_image_entry(photo) for photo in self.photos]
         annotations = self._annotations() if labelled else ()
         numbered = [annotation | {"id": number} for number, annotation in enumerate(annotations, start=1)]
-        return msgspec.json.encode({"images": images, "categories": self.categories, "annotations": numbered})
+        document: dict[str, object] = {"images": images, "categories": self.categories, "annotations": numbered}
+        if self.protocol != "coco":  # so that it enters the fingerprint
+            document["info"] = {"protocol": self.protocol}
+        return msgspec.json.encode(document)
 
     def _annotations(self) -> Iterator[dict[str, object]]:
         for photo in self.photos:
@@ -94,6 +124,10 @@ class Photos(NamedTuple):
                 }
                 if photo.extreme is not None:
                     annotation["isextreme"] = bool(photo.extreme[index])
+                if photo.difficult is not None and photo.difficult[index]:
+                    annotation["difficult"] = True
+                if photo.outlines is not None and (outline := photo.outlines[index]) is not None:
+                    annotation["segmentation"] = [outline.ravel().tolist()]
                 yield annotation
 
 

@@ -14,19 +14,20 @@ from darkbench_adapters.errors import InputError, unknown
 FILE = Path("bench.toml")
 FORMAT = 1
 
-SetFormat = Literal["youtube-vis", "davis", "coco", "pairs", "footage"]
+BoxFormat = Literal["coco", "yolo", "voc", "exdark", "lis", "darkface", "bdd100k", "msrs"]
+SetFormat = Literal[BoxFormat, "youtube-vis", "davis", "pairs", "lol", "lol-v2", "lsrw", "footage"]
 
 
 class SetEntry(Struct):
     """A `[sets.NAME]` table: one of the user's data sets."""
 
-    format: SetFormat
     path: str
+    format: SetFormat | None = None  # recognised from its files unless it is given
     bright: str | None = None  # of a detection set: the set whose training images are its bright side
 
     def __post_init__(self) -> None:
-        if self.bright is not None and self.format != "coco":
-            raise ValueError('only a set with format = "coco" takes `bright`')
+        if self.bright is not None and self.format not in (None, *get_args(BoxFormat)):
+            raise ValueError("only a set of images with boxes takes `bright`")
 
 
 class AdapterEntry(Struct):
@@ -134,8 +135,8 @@ class Config(Struct):
         bright = entry.get("bright") if isinstance(entry, dict) else None
         return bright if isinstance(bright, str) else None
 
-    def format_of(self, name: str) -> str:
-        """Return the format of one of the user's sets, even if something else is wrong with its entry."""
+    def format_of(self, name: str) -> str | None:
+        """Return the stated format of one of the user's sets, even if something else is wrong with its entry."""
         entry = self.typed_sets[name]
         stated_format = entry.get("format") if isinstance(entry, dict) else None
         return str(stated_format) if stated_format in get_args(SetFormat) else self.sets[name].format

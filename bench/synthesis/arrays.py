@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from bench.data.night_footage import dark_scenes
 from bench.data.selection import evenly_spaced
-from bench.media.finding import scenes_under
 from bench.media.footage import Footage, save_frames
 from bench.runtime import methods
 from bench.runtime.files import StrPath, naming_file
@@ -47,7 +47,7 @@ def _scenes(dark: Sequence[Path]) -> list[Footage]:
     scenes = []
     for number, root in enumerate(dark, start=1):
         prefix = f"{number}/" if len(dark) > 1 else ""
-        for scene in scenes_under(root):
+        for scene in dark_scenes(root):
             name = root.resolve().name if scene.name == "." else scene.name
             scenes.append(replace(scene, name=prefix + name))
     if all(scene.unused_range() for scene in scenes):

@@ -16,7 +16,8 @@ from bench.tasks.task import FootageJob, Inference, Task
 from bench.tasks.training import recipe_of
 from bench.tasks.vis import models as segmenters
 from bench.training.models import TrainedModel
-from darkbench_adapters.errors import InputError, unknown
+from darkbench_adapters.class_names import known_labels
+from darkbench_adapters.errors import InputError
 from darkbench_adapters.method import DETECTOR, SEGMENTER, SYNTHESIZER
 
 
@@ -34,10 +35,7 @@ def _saved_model(run: Run, task: Task[Any], job: FootageJob) -> tuple[TrainedMod
     method = methods.find(job.name, run.scale)
     if method is None or method.saved_classes is None:
         return None
-    known = [name.lower() for name in method.saved_classes]
-    for name in job.classes:
-        if name.lower() not in known:
-            raise unknown("class", name, method.saved_classes)
+    known_labels(job.classes, method.saved_classes)  # refuses a class that it lacks
     job = job._replace(classes=job.classes or method.saved_classes)
     recipe = recipe_of(run, task, method, lambda: job.classes)
     return TrainedModel(job.name, recipe.model, test_side=recipe.test_side), job.categories

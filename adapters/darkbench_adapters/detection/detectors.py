@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from darkbench_adapters.class_names import join_classes
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Boxes, BoxSample, Clip, EnhanceSample, Frame
 from darkbench_adapters.tensors import to_float_tensor, to_frame, to_images
@@ -146,10 +147,6 @@ class Restorer(Struct, frozen=True):
         return to_frame(module["unet"](to_images(frames, module))[0])
 
 
-def _comparable(names: Sequence[str]) -> list[str]:
-    return [name.strip().lower() for name in names]
-
-
 def _round_up_to_stride(length: int) -> int:
     return -(-length // _STRIDE) * _STRIDE
 
@@ -203,8 +200,8 @@ class NodDetector(Struct, frozen=True):
         """
         from torch import nn
 
-        known = _comparable(self.detector.pretrained_classes())
-        labels = [known.index(name) if name in known else _NO_LABEL for name in _comparable(self.names)]
+        known = self.detector.pretrained_classes()
+        labels = [_NO_LABEL if label is None else label for label in join_classes(self.names, known)]
         knows_all = _NO_LABEL not in labels and len(set(labels)) == len(labels)
         if isinstance(self.detector, Hub):  # it may leave darkbench, and must then name these classes and no others
             knows_all = not labels or labels == list(range(len(known)))

@@ -1,41 +1,23 @@
 """Sets of boxes in COCO's format, COCO itself among them."""
 
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from bench.data.photos import Photo, Photos
+from bench.data.readers.box_parts import Benchmark, Labels, read_splits
 from bench.data.readers.layout import NoImages
+from bench.data.readers.listing import SPLITS, folded, split_of
 from bench.data.types import Splits
 from bench.media.images import images_in
 from bench.runtime.files import first_few, walk
 from bench.scoring import boxes
 from bench.scoring.coco_json import Category, ImageTruth, read_json
 from darkbench_adapters.errors import InputError
-
-SPLITS = ("train", "val", "test")
-_SPLIT_OF_WORD = {
-    "train": "train",
-    "training": "train",
-    "test": "test",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-}
-
-
-class Labels(NamedTuple):
-    """The boxes of one split before its images are looked for, so that only the images in use need be there."""
-
-    photos: Photos
-    find_images: Callable[[Photos], Photos]  # returns some of those photos with their files
 
 
 def read_annotations(file: Path) -> Photos:
@@ -83,17 +65,12 @@ def _distinctly_named(truth: boxes.BoxTruth) -> list[Category]:
     return list(map(Category, truth.class_index, names, strict=True))
 
 
-def _normalised(name: str) -> str:
-    # macOS stores an accent apart from its letter.
-    return unicodedata.normalize("NFC", name).lower()
-
-
 def _images_by_ending(root: Path) -> dict[tuple[str, ...], list[Path]]:
     """Return the images below `root` under each ending of their paths, from the file's name to the whole path."""
     by_ending = defaultdict(list)
     for folder in walk(root):
         for image in images_in(folder):
-            parts = tuple(map(_normalised, (root.name, *image.parts[len(root.parts) :])))
+            parts = tuple(map(folded, (root.name, *image.parts[len(root.parts) :])))
             for start in range(len(parts)):
                 by_ending[parts[start:]].append(image)
     return by_ending
@@ -105,15 +82,15 @@ def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
     Of several images with one name, the one in the same split as the annotation file is taken.
     """
     by_ending = _images_by_ending(root)
-    split = _split_of(file.relative_to(root))
+    split = split_of(file.relative_to(root, walk_up=True))
     located = []
     missing = []
     for photo in labelled.photos:
-        parts = PurePosixPath(_normalised(photo.name.replace("\\", "/"))).parts
+        parts = PurePosixPath(folded(photo.name.replace("\\", "/"))).parts
         endings = (parts[start:] for start in range(len(parts)))  # the longest first
         candidates = next((by_ending[ending] for ending in endings if ending in by_ending), [])
         if len(candidates) > 1:
-            candidates = [image for image in candidates if _split_of(image.relative_to(root)) == split] or candidates
+            candidates = [image for image in candidates if split_of(image.relative_to(root)) == split] or candidates
         if len(candidates) > 1:
             raise InputError(
                 f"{file}: its {photo.name} could be {first_few(candidates)}. Keep one, or put the folder in file_name."
@@ -127,12 +104,6 @@ def with_images(labelled: Photos, root: Path, file: Path) -> Photos:
     if missing:
         raise InputError(f"{root}: these images of {file.name} are missing: {first_few(missing)}.")
     return labelled._replace(photos=located)
-
-
-def _split_of(path: Path) -> str | None:
-    """Return the split that a path names last, if any."""
-    words = re.findall(r"[a-z]+", path.as_posix().lower())
-    return next((_SPLIT_OF_WORD[word] for word in reversed(words) if word in _SPLIT_OF_WORD), None)
 
 
 def json_files(root: Path) -> list[Path]:
@@ -152,7 +123,7 @@ def annotation_files(root: Path) -> dict[str, Path | None]:
     files = [file for file in files if file.name.lower().startswith("instances")] or files  # not COCO's captions
     by_split: dict[str, list[Path]] = {split: [] for split in SPLITS}
     for file in files:
-        if split := _split_of(file.relative_to(root)):
+        if split := split_of(file.relative_to(root)):
             by_split[split].append(file)
     if not any(by_split.values()):
         by_split["test"] = files
@@ -163,8 +134,13 @@ def _has_annotations(file: Path) -> bool:
     return bool(read_json(file, ImageTruth[msgspec.Raw], "det", results=False).annotations)
 
 
-def _class_list(photos: Photos) -> list[tuple[object, str]]:
-    return [(category.id, name) for category, name in zip(photos.categories, photos.names, strict=True)]
+def _labels(root: Path, file: Path) -> Labels:
+    return Labels(read_annotations(file), partial(with_images, root=root, file=file), file)
+
+
+def _benchmark(root: Path, files: Mapping[str, Path | None]) -> Benchmark:
+    present = {split: file for split, file in files.items() if file}
+    return Benchmark({split: partial(_labels, root, file) for split, file in present.items()}, coco_files=present)
 
 
 def read_files(
@@ -172,24 +148,14 @@ def read_files(
 ) -> Splits[Photos | None]:
     """Return the images of the training and the test file. `example` names a test file, for when there is none."""
     train_file = files["train"]
-    test_file = files["test"] or files["val"]
-    if test_file is None:
-        raise InputError(f"{root}: found no annotations to test on, such as {example}.")
     if train_file and not _has_annotations(train_file):
         raise InputError(f"{train_file}: it has no annotations to train on. Remove it to test ready detectors alone.")
-    if validation:
-        # Without a test file, the val file is the test set, and must not be used to choose settings.
-        test_file = files["val"] if files["test"] else None
-    train = with_images(read_annotations(train_file), root, train_file) if train_file else None
-    test = with_images(read_annotations(test_file), root, test_file) if test_file else None
-    if train and test:
-        if _class_list(train) != _class_list(test):
-            raise InputError(f"{train_file} and {test_file} list different categories.")
-        shared = {photo.file for photo in train.photos} & {photo.file for photo in test.photos}
-        if shared:
-            listed = first_few(sorted(map(str, shared)))
-            raise InputError(f"{root}: these images are both trained and tested on: {listed}.")
-    return Splits(train, test)
+    return read_splits(root, _benchmark(root, files).parts, example, validation=validation)
+
+
+def open_set(root: Path) -> dict[str, Benchmark]:
+    """Return the set in a folder, whose parts are its annotation files."""
+    return {"coco": _benchmark(root, annotation_files(root))}
 
 
 def read_set(root: Path, *, validation: bool = False) -> Splits[Photos | None]:
@@ -201,6 +167,4 @@ def read_set(root: Path, *, validation: bool = False) -> Splits[Photos | None]:
 def read_labels(root: Path, split: str) -> Labels | None:
     """Return the boxes of one split, or None if it has no annotation file."""
     file = annotation_files(root)[split]
-    if file is None:
-        return None
-    return Labels(read_annotations(file), partial(with_images, root=root, file=file))
+    return None if file is None else _labels(root, file)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bench.data.photos import Photos
 from bench.data.readers import coco_boxes
+from bench.data.readers.listing import SPLITS
 from bench.data.types import Splits
 from darkbench_adapters.errors import InputError
 
@@ -15,7 +16,7 @@ def annotation_files(root: Path, benchmark: str) -> dict[str, Path | None]:
     """Return the annotation file of each split of a benchmark, or None where there is none."""
     stem = _FILE_STEMS[benchmark]
     by_stem = {file.stem.lower(): file for file in coco_boxes.json_files(root)}
-    files = {split: by_stem.get(f"{stem}_{split}") for split in coco_boxes.SPLITS}
+    files = {split: by_stem.get(f"{stem}_{split}") for split in SPLITS}
     files["test"] = by_stem.get(f"{stem}_test_extreme_nonextreme", files["test"])
     return files
 

@@ -7,6 +7,7 @@ from bench import data, synthesis, tasks
 from bench.experiments import figures
 from bench.experiments.experiment import Experiment, FigureKind
 from bench.experiments.table import SYNTHESIZERS, Cells, Columns, Figure, Row, Table, no_cells, scored
+from bench.scoring.metrics import VOC_METRICS
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.method import DETECTOR
 
@@ -21,6 +22,11 @@ _BY_LIGHT = (
     "AR100_extreme",
     "AR100_non_extreme",
 )
+_PROTOCOL_NOTES = {
+    "coco": "",
+    "voc": " mAP is VOC's at IoU 0.5, as the area under the precision envelope.",
+    "voc07": " mAP11 is VOC 2007's, at IoU 0.5 and 11 recalls.",
+}
 _READY_DETECTOR = "detr"
 
 
@@ -45,7 +51,9 @@ def synthesizer_cells(run: Run, synthesizer: str, columns: Columns) -> list[Cell
 def _other_entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
     """Return DETR where the images are real, and any detector that --rows names."""
     named = {method.name: method for method in run.named_methods(DETECTOR)}
-    has_ready_row = not boxes.is_embedded and tasks.detector_name(run, boxes) != _READY_DETECTOR
+    has_ready_row = (
+        boxes.has_coco_classes and not boxes.is_embedded and tasks.detector_name(run, boxes) != _READY_DETECTOR
+    )
     entrants = {}
     for name in dict.fromkeys([_READY_DETECTOR, *named] if has_ready_row else named):
         if published := tasks.off_the_shelf(run, name, boxes.names):
@@ -72,7 +80,7 @@ def _plain_rivals(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
 def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
     detector = tasks.detector_name(run, boxes)
     entrants = {}
-    if published := tasks.off_the_shelf(run, detector, boxes.names):
+    if boxes.has_coco_classes and (published := tasks.off_the_shelf(run, detector, boxes.names)):
         entrants["off-the-shelf"] = _Entrant(published, f"{detector}, as it was published")
     elif start := tasks.detector_start(run, boxes):
         about = f"in place of an off-the-shelf model: {detector}, trained here on bright images"
@@ -91,6 +99,19 @@ def _marks_extreme_objects(boxes: data.BoxData) -> bool:
     return boxes.is_embedded or boxes.test.kind == "missing" or boxes.test.value.photos[0].extreme is not None
 
 
+def _own_columns(boxes: data.BoxData) -> tuple[tuple[str, ...], str]:
+    """Return the overall columns, led by the metric of the set's own protocol, then its slices'; and a note on them."""
+    if boxes.is_embedded or boxes.test.kind == "missing":
+        return _OVERALL, ""
+    test = boxes.test.value
+    overall = (*VOC_METRICS[test.protocol][:1], *_OVERALL)
+    slices = sorted({f"{key}_{value}" for photo in test.photos for key, value in (photo.slices or {}).items()})
+    note = _PROTOCOL_NOTES[test.protocol]
+    if slices:
+        note += f" A column such as {overall[0]}_{slices[0]} scores only those images."
+    return (*overall, *(f"{overall[0]}_{name}" for name in slices)), note
+
+
 def _nod_figures(run: Run, boxes: data.BoxData, entrants: dict[str, _Entrant]) -> list[Figure]:
     def models_of(*rows: str) -> dict[str, TrainedModel[Any]]:
         return {row: model for row in rows if row in entrants and (model := entrants[row].model)}
@@ -106,8 +127,8 @@ def _nod_figures(run: Run, boxes: data.BoxData, entrants: dict[str, _Entrant]) -
 
 
 def _nod_table(run: Run, boxes: data.BoxData) -> Table:
-    about = boxes.about
-    columns: tuple[str, ...] = _OVERALL
+    columns, note = _own_columns(boxes)
+    about = boxes.about + note
     if boxes.train is not None:
         about += (
             f" Every trained row is {tasks.detector_name(run, boxes)}. A row named for a synthesizer is fine-tuned "

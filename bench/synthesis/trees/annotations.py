@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bench.data.recognition import FACE_COUNT
 from bench.media.images import Size
 from bench.synthesis.trees.formats import read_text
 from darkbench_adapters.errors import InputError
+from darkbench_adapters.lazy import Lazy
 
 
 class Mention(NamedTuple):
@@ -18,6 +20,7 @@ class Mention(NamedTuple):
     size: Size | None
     is_frame: bool = False
     is_upright: bool = False  # the format's coordinates are always those after EXIF rotation
+    read_objects: Callable[[Path], Sequence[Any]] | None = None  # from the file, where only their boxes can tell that
 
 
 _YOLO_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[01]?\.?\d+([eE]-?\d+)?){4,}[ \t]*(\r|\n|$)")
@@ -31,7 +34,7 @@ def _size(height: Any, width: Any) -> Size | None:
 
 
 def mentions_in(file: Path) -> list[Mention]:
-    """Return what a COCO, YouTube-VIS, LabelMe, VOC, CVAT or YOLO file says about pictures. Others say nothing."""
+    """Return what a label file says about pictures. One of an unknown format says nothing."""
     suffix = file.suffix.lower()
     if suffix not in (".json", ".xml", ".txt"):
         return []
@@ -42,7 +45,11 @@ def mentions_in(file: Path) -> list[Mention]:
         return list(_xml_mentions(text))
     if _YOLO_LINE.match(text):
         return [Mention(None, None, is_upright=True)]
-    is_box_list = text.startswith("% bbGt") or re.fullmatch(r"[-\d.\s]*", text)  # ExDark, DARK FACE, or no objects
+    if text.lstrip().startswith("% bbGt"):
+        return [Mention(None, None, read_objects=Lazy("bench.data.readers.exdark:read_objects"))]
+    if FACE_COUNT.match(text[:256].encode(errors="replace")):
+        return [Mention(None, None, read_objects=Lazy("bench.data.readers.darkface:read_objects"))]
+    is_box_list = re.fullmatch(r"[-\d.\s]*", text)  # or has no objects
     return [Mention(None, None)] if is_box_list else []
 
 
@@ -52,12 +59,16 @@ def _entries(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
 
 
 def _json_mentions(file: Path, text: str) -> Iterator[Mention]:
-    if '"images"' not in text and '"videos"' not in text and '"imagePath"' not in text:
+    if not any(f'"{key}"' in text for key in ("images", "videos", "imagePath", "box2d")):
         return
     try:
         document, _ = json.JSONDecoder().raw_decode(text.lstrip())  # some files hold a document on each line
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: not valid JSON ({error}).") from None
+    if isinstance(document, list):  # BDD100K's frames
+        for frame in document:
+            if isinstance(frame, dict) and isinstance(frame.get("name"), str):
+                yield Mention(frame["name"], None, is_frame=bool(frame.get("videoName")))
     if not isinstance(document, dict):
         return
     if "imagePath" in document:
@@ -79,7 +90,8 @@ def _xml_mentions(text: str) -> Iterator[Mention]:
         height = re.search(r"<height>([^<]*)<", text)
         width = re.search(r"<width>([^<]*)<", text)
         size = _size(height[1], width[1]) if height and width else None
-        yield Mention(None, size, is_frame="<trackid>" in text)
+        read_objects = None if size and all(size) else Lazy("bench.data.readers.voc:read_objects")
+        yield Mention(None, size, is_frame="<trackid>" in text, read_objects=read_objects)
         return
     for tag in re.findall(r"<image\s[^>]*>", text):
         attributes = dict(re.findall(r'(\w+)="([^"]*)"', tag))

@@ -89,7 +89,7 @@ def classify(root: Path, user_patterns: Patterns) -> Tree:
     """Class every file under `root`, or raise InputError with those that cannot be classed."""
     tree = Tree(root)
     files = _list_files(tree)
-    user_kinds = _apply_patterns(root, files, user_patterns)
+    user_kinds = _thermal_frames(tree, files) | _apply_patterns(root, files, user_patterns)
     verdicts = _verdicts_without_pixels(tree, files, user_kinds)
 
     undecided = [file for file in tree.formats if file not in verdicts]
@@ -135,6 +135,13 @@ def _list_files(tree: Tree) -> list[Path]:
         tree.hidden += len(os.listdir(folder)) - len(visible)  # noqa: PTH208
         files += [relative / path.name for path in visible if not path.is_dir()]
     return files
+
+
+def _thermal_frames(tree: Tree, files: Sequence[Path]) -> dict[Path, Kind]:
+    """Return the files of each folder `ir` beside a folder `vi`, as in MSRS. Night does not darken them."""
+    colour_homes = {folder.parent for folder in tree.folders if folder.name.lower() == "vi"}
+    thermal = {folder for folder in tree.folders if folder.name.lower() == "ir" and folder.parent in colour_homes}
+    return {file: Kind.LABEL for file in files if file.parent in thermal} if thermal else {}
 
 
 def _matches(file: Path, pattern: str) -> bool:

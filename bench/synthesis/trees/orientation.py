@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from bench.data.readers.labelled_images import Header, lie_upright
 from bench.media.footage import Footage
 from bench.synthesis.trees.classify import Tree
 from bench.synthesis.trees.content import read_header
@@ -39,6 +40,11 @@ def _is_labelled_upright(tree: Tree, picture: Path) -> bool | None:
     upright_size = header.size[::-1] if header.orientation >= 5 else header.size
 
     stated = [(source, mention.size, mention.is_upright) for source, mention in tree.mentions.get(picture, ())]
+    for source, mention in tree.mentions.get(picture, ()):
+        # Where no size is stated, the boxes decide, as they do when darkbench reads the set.
+        if mention.read_objects and (boxes := [entry.box for entry in mention.read_objects(tree.root / source)]):
+            is_upright = bool(lie_upright(Header(header.size, header.orientation), boxes))
+            stated.append((source, upright_size if is_upright else header.size, is_upright))
     for mask in tree.masks.get(picture, ()):
         if tree.formats[mask] is Format.IMAGE:
             mask_header = read_header(tree.root / mask)

@@ -15,6 +15,7 @@ from bench.tasks.enhancement.pretraining import pretrained_unet
 from bench.tasks.task import FootageJob
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, imported
+from darkbench_adapters.class_names import known_labels
 from darkbench_adapters.detection.recipes import VARIANTS as VARIANTS
 from darkbench_adapters.detection.recipes import with_variant
 from darkbench_adapters.errors import InputError, unknown
@@ -93,11 +94,8 @@ def off_the_shelf(run: Run, name: str, class_names: tuple[str, ...]) -> TrainedM
 
 def _published_categories(model: TrainedModel[Any], wanted: tuple[str, ...]) -> list[Category]:
     """Return the wanted classes, or all that the detector has, under its own ids."""
-    known = [name.lower() for name in model.adapter.detector.pretrained_classes()]
-    for name in wanted:
-        if name.lower() not in known:
-            raise unknown("class", name, known)
-    ids = [known.index(name.lower()) for name in wanted] or range(len(known))
+    known = model.adapter.detector.pretrained_classes()
+    ids = known_labels(wanted, known) or range(len(known))
     return list(map(Category, ids, model.adapter.class_names(), strict=True))
 
 

@@ -74,7 +74,7 @@ def _predict(
 
 def _score(test: Photos, folder: Path, scoring: Scoring) -> Scores:
     with truth_file(test) as truth:
-        return box_scores(truth, folder / RESULTS)
+        return box_scores(truth, folder / RESULTS, test.protocol)
 
 
 def _trial_answer(adapter: Detector, module: Module, clip: Clip) -> Any:

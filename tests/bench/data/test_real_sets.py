@@ -69,7 +69,7 @@ def test_a_class_without_boxes_needs_no_partner():
 @pytest.mark.parametrize(
     ("bright", "cause"),
     [
-        ("day", "joined by name, and it lacks person. Its classes are pedestrian, bicycle, car"),
+        ("day", "joined by name, and it lacks person. Its classes are walker, bicycle, car"),
         ("dya", "Did you mean 'day'"),
         ("night", "its own bright side"),
         ("lol", "not a set of images with boxes"),
@@ -79,7 +79,7 @@ def test_a_class_without_boxes_needs_no_partner():
 )
 def test_a_bright_set_that_cannot_serve_is_refused_with_the_cause(bright, cause):
     write_set("night")
-    write_set("day", classes=("pedestrian", "bicycle", "car"))
+    write_set("day", classes=("walker", "bicycle", "car"))
     write_boxes("only-test", "test", 3)
     configure(bright, '[sets.only-test]\nformat = "coco"\npath = "only-test"')
     with pytest.raises(InputError, match=f"'{bright}' cannot serve as the bright set of night.*{cause}"):
@@ -91,7 +91,7 @@ def test_a_bright_set_that_cannot_serve_is_refused_with_the_cause(bright, cause)
 def test_only_a_detection_set_takes_a_bright_set():
     trees.own_pairs(Path("cellar"), train=2, test=2)
     Path("bench.toml").write_text('[sets.cellar]\nformat = "pairs"\npath = "cellar"\nbright = "lol"')
-    with pytest.raises(InputError, match='only a set with format = "coco" takes `bright`'):
+    with pytest.raises(InputError, match="only a set of images with boxes takes `bright`"):
         pair_data(make_run("smoke"))
 
 
@@ -101,8 +101,9 @@ def test_msrs_stands_in_for_nod_below_paper_scale():
         return [(boxes.name, boxes.bright and boxes.bright.label) for boxes in benchmarks]
 
     write_set("data/MSRS_day")
-    write_set("data/other")
     assert found()[0][0] == "scenes-night"
+    write_set("data/other")
+    assert found() == [("other", None)]
     assert found("smoke", "det_data=other") == [("other", None)]  # msrs-day is no stand-in for COCO
     write_set("data/MSRS_night")
     assert found() == [("msrs-night", "msrs-day/train")]
