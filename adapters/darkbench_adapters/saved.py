@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 FORMAT = 1
-_TRANSFORMERS = "transformers"
+TRANSFORMERS = "transformers"
 _MOST_SETTINGS_BYTES = 1 << 24
 _ROLES: dict[Any, str] = {
     Mask2FormerVis: SEGMENTER,
@@ -64,7 +64,7 @@ def save(adapter: Any, module: Any, classes: Sequence[str], short_side: int | No
     """Write the model into an existing folder."""
     if is_transformers_model(adapter):
         module["detector"].save(folder, classes, short_side)
-        described = SavedSettings(FORMAT, _TRANSFORMERS, {}, tuple(classes), short_side)
+        described = SavedSettings(FORMAT, TRANSFORMERS, {}, tuple(classes), short_side)
     else:
         write_weights(module, folder)
         described = SavedSettings(FORMAT, adapter.kind, msgspec.to_builtins(adapter), tuple(classes), short_side)
@@ -114,8 +114,9 @@ class SavedModel(Struct, frozen=True, dict=True):
         return frame
 
 
-def _read_settings(file: Path) -> tuple[SavedSettings, Any]:
+def read_settings(folder: Path) -> tuple[SavedSettings, Any]:
     """Return a folder's settings, and its adapter unless it is a transformers model."""
+    file = folder / SAVED_SETTINGS
     if file.stat().st_size > _MOST_SETTINGS_BYTES:
         raise InputError(f"{file}: it is over the limit of {_MOST_SETTINGS_BYTES:,} bytes.")
     try:
@@ -123,7 +124,7 @@ def _read_settings(file: Path) -> tuple[SavedSettings, Any]:
         if isinstance(document, dict) and isinstance(document.get("format"), int) and document["format"] > FORMAT:
             raise InputError(f"its format {document['format']} is from a newer darkbench")
         described = msgspec.convert(document, SavedSettings)
-        if described.adapter == _TRANSFORMERS:
+        if described.adapter == TRANSFORMERS:
             return described, None
         if described.adapter not in _ADAPTERS:
             raise InputError(f"the adapter {described.adapter!r} is unknown")
@@ -149,7 +150,7 @@ def _recipe(folder: Path, described: SavedSettings, adapter: Any, options: Recip
 
 def saved_method(name: str, folder: Path) -> Method:
     """Return the method for a saved folder, or raise InputError if its settings are damaged."""
-    described, adapter = _read_settings(folder / SAVED_SETTINGS)
+    described, adapter = read_settings(folder)
     role = DETECTOR if adapter is None else _ROLES[type(adapter)]
     make = partial(_recipe, folder, described, adapter)
     return Method(name, role, "a saved model", make, learns=False, saved_classes=described.classes)

@@ -1,7 +1,6 @@
 """From a bright set and night footage to a saved model."""
 
 import math
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,11 +13,12 @@ from bench.adaptation.outcome import Adapted, Change
 from bench.data.overlap import refuse_overlap
 from bench.experiments.request import as_run_options
 from bench.experiments.table import scored
+from bench.reports.model_cards import write_model
 from bench.runtime import methods, processes
 from bench.runtime.device_notice import announce_device
-from bench.runtime.files import StrPath, atomic_write, refuse_overwrite
+from bench.runtime.files import StrPath, refuse_overwrite
 from bench.scoring.estimates import Scores, undefined
-from bench.stages.cache import MANIFEST, Stage, history_of
+from bench.stages.cache import Stage, history_of
 from bench.stages.run import Run, make_run
 from bench.synthesis.darkening import Darkening, darkening
 from bench.tasks.catalogue import task_of
@@ -159,7 +159,7 @@ def adapt_model(
     model = train(run, task, name, recipe, inputs.bright, applied)
     folder = saved_folder(run, model, classes)
     run.cache.ensure(folder)
-    onnx_file = _onnx_file(run, folder).value if onnx else None
+    extras = [_onnx_file(run, folder).value] if onnx else []
     changes = list(_changes(run, task, name, recipe, inputs, folder))
 
     adapted = Adapted(
@@ -177,13 +177,8 @@ def adapt_model(
         before=changes[0][1] if changes else "",
         changes=[change for change, _ in changes],
     )
-    refuse_overwrite(output)  # it may have appeared during the training
-    with atomic_write(output) as draft:
-        # Contents only: safetensors makes its file private, and a server often runs as another user.
-        shutil.copytree(folder.value, draft, ignore=shutil.ignore_patterns(MANIFEST), copy_function=shutil.copyfile)
-        if onnx_file is not None:
-            shutil.copyfile(onnx_file, draft / ONNX_FILE)
-        (draft / "README.md").write_text(adapted.model_card(), encoding="utf-8")
+    scores = adapted.grid() if changes else None
+    write_model(folder.value, output, f"{name}, adapted by darkbench", adapted.provenance(), scores, extras)
     return adapted
 
 

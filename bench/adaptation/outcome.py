@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bench.records.verdicts import Verdict, verdict_of
-from bench.reports.grids import Cell, Grid, Value, markdown_text, to_markdown
+from bench.reports.grids import Cell, Grid, Value
 from bench.scoring.estimates import Estimate, number
 from bench.scoring.metrics import metric_of
 
@@ -83,20 +83,9 @@ class Adapted(NamedTuple):
         )
         return Grid("Before and after", ["test", "metric", "before", "after", "difference", "verdict"], rows, notes)
 
-    def model_card(self) -> str:
-        """Return the README of the saved folder."""
-        resizing = "as they are"
-        if self.short_side:
-            resizing = f"with a short side of {self.short_side} pixels, or less if the long side would pass 1333"
-        paragraphs = [
+    def provenance(self) -> list[str]:
+        """Return the paragraphs of the model card that say how it was made."""
+        return [
             f"{self.training_sentence()} No night label was used.",
-            f"It takes RGB frames {resizing}.",
-            *([f"Its classes, in the order of its labels, are: {', '.join(self.classes)}."] if self.classes else []),
             f"The licence of the model that it started from: {self.licence}. The training data has its own terms.",
         ]
-        blocks = [f"# {markdown_text(self.model)}, adapted by darkbench", *map(markdown_text, paragraphs)]
-        blocks.append("Run it with `bench predict FOLDER INPUT OUTPUT`.")
-        if self.is_transformers_model:
-            blocks[-1] += " `AutoModelForObjectDetection` and `AutoImageProcessor` of transformers load it too."
-        blocks.append(to_markdown(self.grid(), level=2).strip() if self.changes else "It has not been tested.")
-        return "\n\n".join(blocks) + "\n"

@@ -1,5 +1,6 @@
 """`bench run`, `compare`, `leaderboard` and `list`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +12,7 @@ from bench.cli.options import DEFAULT_OUTPUT, DEFAULT_TRAINING, Json, Names, Out
 
 if TYPE_CHECKING:
     from bench.experiments.request import Request
+    from bench.records.record import Record
     from bench.reports.grids import Grid
 
 
@@ -27,7 +29,9 @@ class RunOptions:
         Literal["here", "serial", "slurm", "local"],
         Parameter(help="serial keeps all in one process; slurm and local run stages as jobs."),
     ] = "here"
-    dry_run: Annotated[bool, Parameter(help="List the stages and what they need; train nothing.")] = False
+    save: Annotated[Path | None, Parameter(help="Write each trained row's model into this folder.")] = None
+    dry_run: Annotated[bool, Parameter(help="Print a plan of what the run needs; train nothing.")] = False
+    measure: Annotated[bool, Parameter(help="Print that plan after timing a few steps of each kind here.")] = False
     fetch: Annotated[bool, Parameter(help="Download the weights that the run needs; train nothing.")] = False
 
 
@@ -40,14 +44,16 @@ class _Report(NamedTuple):
     has_failed: bool = False
 
 
-def _stage_report(request: Request) -> _Report:
-    from bench.experiments.request import dry_run
-    from bench.reports.grids import Grid
+def _plan_report(request: Request, how: RunOptions, output: Output) -> _Report:
+    from bench.experiments.building import measure_costs
+    from bench.reports.plans import plan_grids, stage_entries
 
-    stages = dry_run(request)
-    states = {None: "", True: "cached", False: "to do"}
-    lines = [[stage["stage"], states[stage["cached"]], stage["label"], " ".join(stage["needs"])] for stage in stages]
-    return _Report(stages, [Grid("Stages", ["stage", "state", "what", "needs"], lines)])
+    if how.measure:
+        measure_costs(request, how.out, how.executor)
+    plans = [part.plan() for part in request.parts()]
+    if output.is_json:
+        return _Report(stage_entries(plans), [])
+    return _Report(None, plan_grids(plans, how.executor))
 
 
 def _fetch_report(request: Request) -> _Report:
@@ -63,20 +69,36 @@ def _fetch_report(request: Request) -> _Report:
     return _Report(entries, [grid], any(entry["error"] for entry in entries))
 
 
-def _table_report(request: Request, how: RunOptions) -> _Report:
+def _table_grids(records: Sequence[Record]) -> list[Grid]:
     from bench.records.verdicts import by_comparison
     from bench.reports import tables
-    from bench.reports.publishing import run_and_publish
     from bench.reports.verdict_tables import verdict_grids
 
-    outcome = run_and_publish(request, how.out, how.executor)
-    comparisons = by_comparison(outcome.records)
     grids = []
-    for table, of_table in groupby(comparisons, key=lambda records: records[0].table):
-        for records in of_table:
-            grids += [tables.measured_grid(records), *verdict_grids(records)]
+    for table, of_table in groupby(by_comparison(records), key=lambda compared: compared[0].table):
+        for compared in of_table:
+            grids += [tables.measured_grid(compared), *verdict_grids(compared)]
         grids += tables.reported_grids(table)
-    return _Report(list(map(tables.as_json, comparisons)), grids, bool(outcome.failures))
+    return grids
+
+
+def _table_report(request: Request, how: RunOptions, output: Output) -> _Report:
+    from bench.records.verdicts import by_comparison
+    from bench.reports.grids import print_grids
+    from bench.reports.publishing import run_and_publish
+    from bench.reports.tables import as_json
+    from bench.runtime import processes
+
+    prints_early = output.format == "table" and not output.is_json  # the other formats are one document
+
+    def on_table(records: Sequence[Record]) -> None:
+        if prints_early and processes.is_main():
+            print_grids(_table_grids(records))
+
+    outcome = run_and_publish(request, how.out, how.executor, how.save, on_table)
+    document = list(map(as_json, by_comparison(outcome.records))) if output.is_json else None
+    grids = [] if prints_early or output.is_json else _table_grids(outcome.records)
+    return _Report(document, grids, bool(outcome.failures))
 
 
 def _carry_out(
@@ -88,12 +110,12 @@ def _carry_out(
 
     options = training.options() | {"seed": how.seed, "validation": how.validation, "rows": rows}
     request = Request(names, synthesizers, how.seeds, options)
-    if how.dry_run:
-        report = _stage_report(request)
+    if how.dry_run or how.measure:
+        report = _plan_report(request, how, output)
     elif how.fetch:
         report = _fetch_report(request)
     else:
-        report = _table_report(request, how)
+        report = _table_report(request, how, output)
     if processes.is_main():
         if output.is_json:
             print_json(report.document)

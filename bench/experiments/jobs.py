@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -65,11 +65,16 @@ def _ancestors(missing: Mapping[str, Stage[Any]]) -> dict[str, set[str]]:
     return ancestors
 
 
-def _chain_costs(missing: dict[str, Stage[Any]]) -> dict[str, int]:
+def rough_cost(stage: Stage[Any]) -> float:
+    """Return a stage's cost as its kind suggests, relative to a prediction."""
+    return COSTS.get(stage.kind, 0)
+
+
+def chain_costs(missing: Mapping[str, Stage[Any]], cost: Callable[[Stage[Any]], float]) -> dict[str, float]:
     """Return, for each missing stage, the cost of the costliest chain of stages that starts with it."""
-    costs = dict.fromkeys(missing, 0)
-    for key, stage in reversed(missing.items()):
-        costs[key] += COSTS.get(stage.kind, 0)
+    costs = dict.fromkeys(missing, 0.0)
+    for key, stage in reversed(list(missing.items())):
+        costs[key] += cost(stage)
         for source in stage.inputs:
             if source.key in missing:
                 costs[source.key] = max(costs[source.key], costs[key])
@@ -77,16 +82,24 @@ def _chain_costs(missing: dict[str, Stage[Any]]) -> dict[str, int]:
 
 
 def schedule(
-    missing: dict[str, Stage[Any]], chosen: set[str], submit: Callable[[Stage[Any]], Job | None], poll_seconds: float
+    missing: dict[str, Stage[Any]],
+    chosen: set[str],
+    submit: Callable[[Stage[Any]], Job | None],
+    poll_seconds: float,
+    groups: Sequence[Collection[str]] = (),
 ) -> Iterator[tuple[Stage[Any], BaseException | None]]:
     """Run the chosen stages as jobs, and yield each stage with its error, or None, as it ends.
 
-    A stage starts once those that it needs are done, the costliest chains first. One that needs a failed stage never
-    starts. `submit` returns None while it has no room for another job.
+    A stage starts once those that it needs are done: those of earlier `groups` of keys first, and then the costliest
+    chains. One that needs a failed stage never starts. `submit` returns None while it has no room for another job.
     """
     ancestors = _ancestors(missing)
-    chain_costs = _chain_costs(missing)
-    waiting = sorted((key for key in missing if key in chosen), key=lambda key: -chain_costs[key])
+    costs = chain_costs(missing, rough_cost)
+
+    def priority(key: str) -> tuple[list[bool], float]:
+        return [key not in group for group in groups], -costs[key]
+
+    waiting = sorted((key for key in missing if key in chosen), key=priority)
     running: dict[str, Job] = {}
     while waiting or running:
         unfinished = {*waiting, *running}

@@ -99,26 +99,6 @@ class Request:
         return planning.stages_of(rows)
 
 
-def dry_run(request: Request) -> list[dict[str, Any]]:
-    """Return every stage in order, with whether it is cached, and the data and outside weights that it needs."""
-
-    def data_of(stage: Stage[Any]) -> list[str]:
-        return [source.label for source in with_ancestors(stage.inputs) if source.kind in ("data", "missing")]
-
-    return [
-        {
-            "stage": stage.kind,
-            "label": stage.label,
-            "cached": None if stage.build is None else stage.cache.holds(stage),
-            "data": data_of(stage),
-            "needs": list(stage.needs),
-            "key": stage.key,
-        }
-        for stage in with_ancestors([stage for part in request.parts() for stage in part.stages()])
-        if stage.build is not None or stage.kind in ("data", "checkpoint", "missing")
-    ]
-
-
 def fetch_weights(request: Request) -> list[dict[str, Any]]:
     """Download all the pretrained weights that the run needs, and return where each is or why it is not."""
     fetching = replace(request, options={**request.options, "is_fetching": True})

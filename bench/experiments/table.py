@@ -22,6 +22,14 @@ SYNTHESIZERS = (*PAPERS, "matched")
 type Columns = Sequence[str] | Mapping[str, str]  # names of scores, or the score's name for each column's
 
 
+class Trained(NamedTuple):
+    """The model behind some cells, if it was trained here."""
+
+    task: str
+    model: TrainedModel[Any]
+    saved: Callable[[], Stage[Path]]  # declares the stage of its saved folder
+
+
 class Cells(NamedTuple):
     """Some columns of a row."""
 
@@ -29,6 +37,7 @@ class Cells(NamedTuple):
     scores: Stage[Scores] | None
     why_not: str = ""  # where there is no stage
     submission: Stage[Path] | None = None  # results that only an evaluation server can score
+    trained: Trained | None = None
 
 
 class Row(NamedTuple):
@@ -89,6 +98,17 @@ def scored[Data](
     by_weights: dict[tuple[str, ...], dict[str, str]] = {}
     for column, score in _score_names(columns).items():
         by_weights.setdefault(metric_of(score).weights, {})[column] = score
+    trained = trained_behind(run, task, model, test)
     return [
-        Cells(names, tasks.scores(run, task, results, test, weights, variant)) for weights, names in by_weights.items()
+        Cells(names, tasks.scores(run, task, results, test, weights, variant), trained=trained)
+        for weights, names in by_weights.items()
     ]
+
+
+def trained_behind[Data](
+    run: Run, task: tasks.Task[Data], model: TrainedModel[Any], test: Stage[Data]
+) -> Trained | None:
+    """Return what --save needs of a model, or None unless it was trained here in one piece."""
+    if model.kind != "retrained" or model.parts:
+        return None
+    return Trained(task.name, model, lambda: tasks.saved_model(run, task, model, test))

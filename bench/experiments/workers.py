@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from bench.experiments.jobs import Job, Stages, build_one, missing_stages, schedule
-from bench.runtime import progress
+from bench.runtime import memory, progress
 from bench.runtime.threads import cores
 from bench.stages.cache import Stage, stops_the_run
 from darkbench_adapters.gpus import Gpus, find_gpus
@@ -128,24 +128,24 @@ def find_gpus_elsewhere() -> Gpus:
     return gpus
 
 
-def _memory_bytes() -> int:
-    """Return the memory of this machine, or its container's limit if that is less."""
-    memory: int = psutil.virtual_memory().total
-    limit_file = Path("/sys/fs/cgroup/memory.max")
-    limit = limit_file.read_text(encoding="utf-8").strip() if limit_file.exists() else ""
-    return min(memory, int(limit)) if limit.isdigit() else memory
-
-
 def layout() -> tuple[int, int]:
     """Return how many workers to run, and how many threads each gets."""
     # Floating-point sums depend on the number of threads, so the machine decides it, and not its load.
     threads = min(4, max(1, cores() // 2))
-    count = max(1, min(cores() // threads, _memory_bytes() // _WORKER_BYTES))
+    count = max(1, min(cores() // threads, memory.machine_bytes() // _WORKER_BYTES))
     return count, max(threads, cores() // count)
 
 
-def build_in_workers(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
-    """Build what the wanted stages lack in worker processes. A stage's failure is noted in its cache."""
+def build_in_workers(
+    stages: Stages,
+    wanted: Sequence[Stage[Any]],
+    groups: Sequence[Collection[str]] = (),
+    on_end: Callable[[Stage[Any]], None] = lambda stage: None,
+) -> None:
+    """Build what the wanted stages lack in worker processes. A stage's failure is noted in its cache.
+
+    The keys in earlier `groups` go first. `on_end` hears of each stage that ends, well or badly.
+    """
     missing = missing_stages(wanted)
     # A measurement of speed waits until the machine is idle.
     chosen = {key for key, stage in missing.items() if stage.build is not None and stage.kind != "speed"}
@@ -153,12 +153,17 @@ def build_in_workers(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
         return
     # By the weights that were needed, so that a download which failed is not tried again for each row.
     failed_downloads: dict[tuple[str, ...], Future[None]] = {}
+    start_times: dict[str, float] = {}
     with _workers(*layout()) as submit:
 
         def start(stage: Stage[Any]) -> Job | None:
+            start_times[stage.key] = time.monotonic()
             return failed_downloads.get(tuple(stage.needs)) or submit(build_one, stages, stage.key, Path.cwd())
 
-        for stage, error in progress.track(schedule(missing, chosen, start, _POLL_SECONDS), "stages", len(chosen)):
+        ended = schedule(missing, chosen, start, _POLL_SECONDS, groups)
+        for stage, error in progress.track(ended, "stages", len(chosen)):
+            if error is None:
+                stage.cache.on_built(stage, time.monotonic() - start_times[stage.key])
             if isinstance(error, BrokenProcessPool):
                 error = RuntimeError("its process was killed, perhaps for want of memory")
             if isinstance(error, Exception):
@@ -169,3 +174,4 @@ def build_in_workers(stages: Stages, wanted: Sequence[Stage[Any]]) -> None:
                 failed_job = Future[None]()
                 failed_job.set_exception(error)
                 failed_downloads[tuple(stage.needs)] = failed_job
+            on_end(stage)

@@ -77,7 +77,15 @@ class Footage:
         return self._resized(frame)
 
     def _cache_key(self, path: Path) -> Hashable:
-        return path, path.stat().st_ctime_ns, self.size, self.resizing, self.annotated, self.upright, self.white_level
+        status = path.stat()
+        version = (status.st_ctime_ns, status.st_size)
+        return path, version, self.size, self.resizing, self.annotated, self.upright, self.white_level
+
+    def frame_identity(self, index: int) -> Hashable:
+        """Return all that decides the pixels of one frame."""
+        if self.is_video:
+            return self._cache_key(self.files[0].absolute()), index
+        return self._cache_key(self.files[index].absolute())
 
     @cached(_image_cache, _cache_key, Lock())
     def _read_image_cached(self, path: Path) -> Frame:

@@ -64,7 +64,7 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     stages: list[StageRecord]
 
 
-def _file_name(text: str) -> str:
+def file_name(text: str) -> str:
     """Return the text if it is a safe file name, or else a safe form of it that ends in its hash."""
     safe = re.sub(r"[^\w+.-]", "_", text, flags=re.ASCII)
     if safe == text and not safe.startswith(".") and len(safe) <= _LONGEST_NAME:
@@ -78,7 +78,7 @@ def record_path(record: Record) -> Path:
     checkpoints = [stage.key for stage in record.stages if stage.kind == "checkpoint"]
     name = f"{record.name}-{digest(checkpoints)[:8]}" if checkpoints else record.name
     folder = f"{record.data}-{record.scale}-{record.comparison[:8]}"
-    return Path(record.table, _file_name(folder), f"{_file_name(name)}.json")
+    return Path(record.table, file_name(folder), f"{file_name(name)}.json")
 
 
 def _is_comparison_folder(name: str) -> bool:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
+_WIDEST_PIPED_TEXT = 120
 
 
 def shown_interval(interval: Sequence[float] | None) -> Sequence[float] | None:
@@ -216,8 +217,11 @@ def _print_to_terminal(grid: Grid) -> None:
         table = _terminal_table(grid)
         width = console.width
         # A number is never cut or folded: a table of them that is too wide runs past the edge instead.
-        if any(numeric_columns(grid)) or not console.is_terminal:
-            width = max(width, Measurement.get(console, console.options.update_width(10_000), table).maximum)
+        natural_width = Measurement.get(console, console.options.update_width(10_000), table).maximum
+        if any(numeric_columns(grid)):
+            width = max(width, natural_width)
+        elif not console.is_terminal:
+            width = max(width, min(natural_width, _WIDEST_PIPED_TEXT))
         Console(width=width).print(table)
     for note in grid.notes:
         console.print(Text(one_line(note), "dim"), soft_wrap=True)

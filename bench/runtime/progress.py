@@ -26,3 +26,12 @@ def track[Item](items: Iterable[Item], label: str, total: int, done: int = 0) ->
         for item in items:
             yield item
             bar.advance(task)
+
+
+def in_words(seconds: float) -> str:
+    """Return a duration in the unit that suits it, such as "25 minutes"."""
+    if seconds < 90:
+        return f"{seconds:.0f} seconds"
+    if seconds < 100 * 60:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:,.1f} hours"

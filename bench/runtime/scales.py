@@ -1,5 +1,6 @@
 """The scales. A scale changes sizes and step counts, never the code that runs."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -50,6 +51,9 @@ class Scale(NamedTuple):
     limits_real_test_sets: bool = False  # else TEST_LIMITS hold for real data only where --set names them
     expects_gpu: bool = False  # a CPU must be asked for by name
     builds_side_by_side: bool = False  # on a CPU, its stages are long enough and narrow enough to share the cores
+    has_transformers: bool = True  # its tables have rows on Swin and ViT by default
+    most_frames: Mapping[str, int] = {}  # that a phase of this name trains on; its steps are cut to fit
+    stores_frames: bool = False  # its enhancers' training sets are too large to stay decoded in memory
     caveat: str = ""  # a note under every table
 
 
@@ -102,8 +106,25 @@ PAPER = Scale(
     settings=Settings(test_side=360, feature_crop=224),
     has_stand_ins=False,
     expects_gpu=True,
+    stores_frames=True,
 )
-SCALES = {scale.name: scale for scale in (SMOKE, SMALL, PAPER)}  # from the quickest to the most telling
+MEDIUM = PAPER._replace(
+    name="medium",
+    settings=Settings(test_side=360, feature_crop=224, start_seed=0),
+    has_transformers=False,
+    most_frames={
+        "finetune": 32_000,
+        "tracker": 80_000,
+        "refiner": 80_000,
+        "enhancer": 200_000,
+        "vdpnet": 400_000,
+        "den": 160_000,
+        "unet": 640_000,
+        "detector": 16_000,
+    },
+    caveat="Medium scale: the published ResNet-50 models, on shorter schedules than the paper's.",
+)
+SCALES = {scale.name: scale for scale in (SMOKE, SMALL, MEDIUM, PAPER)}  # from the quickest to the most telling
 DEFAULT_SCALE = SMALL
 
 

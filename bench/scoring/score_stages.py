@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.scoring.estimates import Estimate, Floats, Scores
 from bench.stages.cache import Stage
+from bench.stages.costs import Work
 from bench.stages.run import Run
 
 
@@ -47,6 +48,7 @@ def scores_stage(
     measure: Callable[[], Scores],
     needs: Sequence[str] = (),
     kind: str = "score",
+    work: Work | None = None,
 ) -> Stage[Scores]:
     """Return a stage that caches the scores that `measure` returns. `needs` names the pretrained weights it loads."""
 
@@ -58,4 +60,4 @@ def scores_stage(
         with np.load(folder / "scores.npz") as stored:
             return {name: _unpack(packed) for name, packed in stored.items()}
 
-    return run.cache.stage(kind, label, settings, inputs, build, read, needs=needs)
+    return run.cache.stage(kind, label, settings, inputs, build, read, needs=needs, work=work)

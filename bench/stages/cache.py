@@ -24,6 +24,7 @@ from bench.runtime import processes
 from bench.runtime.files import pretty_json
 from bench.runtime.progress import say
 from bench.runtime.provenance import Environment, environment
+from bench.stages.costs import Work
 from darkbench_adapters.errors import InputError, as_out_of_memory
 from darkbench_adapters.fingerprints import file_digest
 from darkbench_adapters.weights.pretrained import WeightsUnavailable, recording_revisions
@@ -33,6 +34,7 @@ Build = Callable[[Path], Notes | None]  # writes a stage's files into the folder
 
 MANIFEST = "stage.json"
 EVENTS = "tensorboard"  # the folder of training curves
+FRAMES = "decoded-frames-1"  # the folder of a FrameStore, with the version of its format
 
 
 def digest(value: Any) -> str:
@@ -80,6 +82,7 @@ class Stage[Value]:
     build: Build | None  # None for a view of its inputs, which stores nothing
     together: bool = False  # every process takes part in building it, and not only the main one
     needs: Sequence[str] = ()  # the pretrained weights that building it loads
+    work: Work | None = None  # of a long stage
 
     @cached_property
     def key(self) -> str:
@@ -143,6 +146,7 @@ class Cache:
             raise InputError(f"{root}: the cache must be a folder.")
         self.root = root.absolute()
         self.failures: dict[str, Exception] = {}  # by key, so that rows which share a stage do not each try it
+        self.on_built: Callable[[Stage[Any], float], None] = lambda stage, seconds: None  # for this process's builds
         self._stages: dict[str, Stage[Any]] = {}
         self._ready_keys: set[str] = set()  # the same in every process, or they would not ask the same questions
         self._building_alone = False  # the other processes are waiting, so they cannot be asked anything
@@ -158,11 +162,12 @@ class Cache:
         *,
         together: bool = False,
         needs: Sequence[str] = (),
+        work: Work | None = None,
     ) -> Stage[Value]:
         """Declare a stage and return it, or the earlier one with the same key. Inputs that are None are left out."""
         plain_settings = msgspec.to_builtins(settings, str_keys=True)
         input_stages = [stage for stage in inputs if stage is not None]
-        stage = Stage(self, kind, label, plain_settings, input_stages, read, build, together, needs)
+        stage = Stage(self, kind, label, plain_settings, input_stages, read, build, together, needs, work)
         return self._stages.setdefault(stage.key, stage)
 
     def view[Value](
@@ -239,6 +244,7 @@ class Cache:
             notes = self._run_build(stage, build, draft)
             seconds = round(time.perf_counter() - start, 2)
             self._on_main_process(lambda: _store(stage, draft, input_history, seconds, notes))
+            self.on_built(stage, seconds)
 
     def _run_build(self, stage: Stage[Any], build: Build, draft: Path) -> Notes:
         """Call `build` in the processes that take part, and return its notes with the revisions of its weights."""

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from bench.stages.cache import EVENTS, MANIFEST, stored_record
+from bench.stages.cache import EVENTS, FRAMES, MANIFEST, stored_record
 
 # A cache from 0.3.1 also holds "enhance", which must stay prunable.
 _KINDS = (
@@ -26,6 +26,10 @@ _KINDS = (
     "score",
     "speed",
     "figure",
+    "schedule",
+    "save",
+    "onnx",
+    "trial",
 )
 _FOLDER_NAME = re.compile(r"[0-9a-f]{20}(\.partial)?")  # a stage's key, or its draft
 _SECONDS_A_DAY = 86400
@@ -52,6 +56,14 @@ def entries(root: Path) -> Iterator[tuple[Path, Entry]]:
             if folder.is_dir() and not folder.is_symlink() and _FOLDER_NAME.fullmatch(folder.name):
                 with suppress(FileNotFoundError):  # a run has just finished this draft
                     yield folder, _describe(folder)
+    if (root / FRAMES).is_dir() and not (root / FRAMES).is_symlink():
+        yield root / FRAMES, _describe_frames(root / FRAMES)
+
+
+def _describe_frames(folder: Path) -> Entry:
+    size = sum(file.stat().st_size for file in folder.rglob("*.npy"))
+    idle_days = max(time.time() - folder.stat().st_mtime, 0) / _SECONDS_A_DAY
+    return Entry("frames", folder.name, "decoded training frames", "whole", size, 0, idle_days)
 
 
 def _describe(folder: Path) -> Entry:

@@ -97,7 +97,10 @@ class Run:
         return replace(self.without_shared_training(), seed=0)
 
     def phase(self, phase: Phase) -> Phase:
-        """Return the phase with the overrides for all phases, and then those for itself."""
+        """Return the phase cut to the scale's length, with the overrides for all phases, and then those for itself."""
+        if most_frames := self.scale.most_frames.get(phase.name):
+            fitting_steps = max(1, most_frames // (phase.batch * phase.frames))
+            phase = with_changes(phase, {"steps": min(phase.steps, fitting_steps)})
         general = {key: value for key, value in self.overrides.items() if key in Phase.__struct_fields__}
         prefix = f"{phase.name}."
         specific = {key.removeprefix(prefix): value for key, value in self.overrides.items() if key.startswith(prefix)}

@@ -1,7 +1,7 @@
 """Darkening within an experiment: training clips, and test sets that are darkened once and stored."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,7 +17,9 @@ from bench.runtime.seeds import rng_for
 from bench.stages.cache import Stage
 from bench.stages.run import Run
 from bench.synthesis.banks import bank_stage, measured_bank
+from bench.synthesis.profile_files import default_bank
 from bench.training.models import describe
+from darkbench_adapters import registry
 from darkbench_adapters.protocols import Bank, Clip, Frame, Profile, Synthesizer
 
 FULL_SIDE = 360  # the short side that blur widths are stated for
@@ -40,6 +42,14 @@ class Darkening:
         """Return what the key of a stage must hold of this darkening, besides its bank."""
         settings = {"synthesizer": describe(self.synthesizer), "shrink": self.shrink}
         return settings if self.share == 1 else settings | {"share": self.share}
+
+    def for_trial(self) -> Darkening | None:
+        """Return one that costs as much and needs no training: with the shipped bank, or None for a plug-in's."""
+        if self.bank is None:
+            return self
+        if self.name not in registry.SYNTHESIZERS:
+            return None
+        return replace(self, bank=None, fixed_bank=default_bank(self.name, self.synthesizer) or {})
 
     def _draw(self, rng: np.random.Generator, frames: int) -> tuple[Profile, int]:
         """Return a profile for a clip of this many frames, and the seed of its noise."""

@@ -18,6 +18,7 @@ from .enhancement.published import why_left_empty as why_left_empty
 from .enhancement.task import ENHANCEMENT as ENHANCEMENT
 from .evaluation import export_test_set as export_test_set
 from .evaluation import predictions as predictions
+from .evaluation import saved_model as saved_model
 from .evaluation import scores as scores
 from .results import RESULTS as RESULTS
 from .task import Draw as Draw

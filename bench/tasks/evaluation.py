@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -12,11 +13,13 @@ from bench.runtime.progress import track
 from bench.scoring.estimates import Scores
 from bench.scoring.metrics import metric_of
 from bench.scoring.score_stages import scores_stage
-from bench.stages.cache import Notes, Stage
+from bench.stages.cache import Notes, Stage, digest
+from bench.stages.costs import Work
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
+from bench.tasks.rehearsing import prediction_cost, scoring_cost, undarkened
 from bench.tasks.task import Exchange, Inference, Scoring, Task
-from bench.training.models import TrainedModel
+from bench.training.models import TrainedModel, describe, saved_folder
 from darkbench_adapters.errors import InputError, PluginError
 from darkbench_adapters.plugins.external import Command, ResultsFile
 
@@ -103,6 +106,13 @@ def predictions[Data](
         "darkening": darkening and darkening.settings,
         **model.settings(run),
     }
+    bright_test = undarkened(test)
+    work = None
+    if not isinstance(model.adapter, Command | ResultsFile):
+        work = Work(
+            digest([describe(model.adapter), inference.side, settings["precision"], bright_test.key]),
+            lambda: prediction_cost(run, task, model, bright_test.value, inference._replace(darkening=None)),
+        )
     label = f"{model.name} on {test.label}"
     return run.cache.stage(
         "predict",
@@ -113,6 +123,7 @@ def predictions[Data](
         lambda folder: folder,
         together=True,
         needs=model.needs,
+        work=work,
     )
 
 
@@ -129,9 +140,10 @@ def scores[Data](
     Metrics that need weights are scored apart, so that a failed download leaves the others standing.
     """
     metrics = [name for name in task.metrics() if metric_of(name).weights == weights]
+    scoring = Scoring(metrics, variant, run.device)
 
     def measure() -> Scores:
-        return task.score(test.value, results.value, Scoring(metrics, variant, run.device))
+        return task.score(test.value, results.value, scoring)
 
     settings = {
         "task": [task.name, task.version],
@@ -140,10 +152,19 @@ def scores[Data](
         **code_behind(task, *map(metric_of, metrics)),
     }
     label = f"{', '.join(metrics)} of {results.label}" if weights else results.label
-    return scores_stage(run, label, settings, [results, test], measure, weights)
+    work = None
+    if weights and task.score_one_frame:
+        work = Work(digest([metrics, test.key]), lambda: scoring_cost(task, test.value, scoring))
+    return scores_stage(run, label, settings, [results, test], measure, weights, work=work)
 
 
 def export_test_set[Data](run: Run, task: Task[Data], test: Stage[Data], folder: Path) -> None:
     """Write a test set as models see it, without its labels."""
     assert task.exchange is not None
     task.exchange.export(test.value, Inference(task.usual_side(run) if task.usual_side else None), folder)
+
+
+def saved_model[Data](run: Run, task: Task[Data], model: TrainedModel[Any], test: Stage[Data]) -> Stage[Path]:
+    """Return the stage that holds a trained model as a saved folder, with the classes and size that it is tested at."""
+    classes = task.class_names(undarkened(test).value)
+    return saved_folder(run, replace(model, test_side=inference_for(run, task, model).side), classes)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bench.media.footage import Footage
+from bench.media.frame_store import FrameStore
 from bench.runtime.seeds import rng_for
 from bench.scoring.coco_json import Category
 from bench.scoring.estimates import Scores
@@ -33,6 +34,7 @@ class Draw(NamedTuple):
     number: int  # of the sample, counted over the whole phase
     darkening: Darkening | None
     stills: Any = None  # further data, for a phase with a `stills_share`
+    store: FrameStore | None = None  # for a task that `crops_frames`
 
     def rng(self, purpose: str = "clip") -> np.random.Generator:
         """Return a new generator for one purpose, so that its draws cannot shift those of another."""
@@ -144,6 +146,8 @@ class Task[Data]:
     save: Callable[[Iterable[tuple[int, Any]], Path], None] = save_entries  # this process's outputs, by unit
     usual_side: Callable[[Run], int] | None = None  # for models whose recipe names no test size
     usual_method: Callable[[Run], str] | None = None  # whose schedule a trained plug-in gets
+    crops_frames: bool = False  # its samples are small crops of large frames, which are best decoded only once
+    score_one_frame: Callable[[Data, Scoring], object] | None = None  # so that a plan can time a metric's network
     exchange: Exchange[Data] | None = None
     on_footage: OnFootage[Data] | None = None
     trial: Trial | None = None

@@ -1,14 +1,17 @@
 """Training a method for any task."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from bench.data.types import scenes_in
+from bench.media.frame_store import open_store, stored_bytes
 from bench.runtime import methods
 from bench.runtime.extensions import code_behind
-from bench.stages.cache import Stage
+from bench.stages.cache import FRAMES, Stage
 from bench.stages.run import Run
 from bench.synthesis.darkening import Darkening
 from bench.tasks.task import Draw, Task
@@ -65,17 +68,26 @@ def train[Data](
         extra = stills() if phase.stills_share else None
         used_parts = parts if phase.dark else ()
 
-        def sampler(seed: int) -> Callable[[int], Any]:
+        uses_store = task.crops_frames and run.scale.stores_frames
+
+        def sampler(applied: Darkening | None, seed: int) -> Callable[[int], Any]:
             split = data.value
             still_images = extra.value if extra else None
-            return lambda number: task.sample(split, Draw(adapter, phase, seed, number, darkening, still_images))
+            store = open_store(run.cache.root / FRAMES) if uses_store else None
+            return lambda number: task.sample(split, Draw(adapter, phase, seed, number, applied, still_images, store))
+
+        def frame_bytes() -> int:
+            split: Any = data.value
+            return stored_bytes(side for scene in scenes_in(split) for side in scene.sides) if uses_store else 0
 
         return Feed(
             label=f"{data.label}, darkened by {darkening.name}" if darkening else data.label,
             settings={"task": task.name, **code_behind(task), **(darkening.settings if darkening else {})},
             inputs=[data, extra, darkening.bank if darkening else None, *used_parts],
-            sampler=sampler,
+            sampler=partial(sampler, darkening),
             parts=used_parts,
+            trial_sampler=lambda seed: sampler(darkening and darkening.for_trial(), seed),
+            frame_bytes=frame_bytes,
         )
 
     if bright is None:

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from bench.data.checking import absent
 from bench.runtime import processes
 from bench.runtime.extensions import code_behind
 from bench.runtime.seeds import derive
-from bench.stages.cache import EVENTS, Notes, Stage
+from bench.stages.cache import EVENTS, Notes, Stage, digest
+from bench.stages.costs import Cost, Work
 from bench.stages.run import Run
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.fingerprints import file_digest
@@ -34,9 +37,11 @@ class Feed(NamedTuple):
 
     label: str
     settings: Mapping[str, Any]
-    inputs: Sequence[Stage[Any] | None]
+    inputs: Sequence[Stage[Any] | None]  # the data first
     sampler: Callable[[int], Callable[[int], Any]]  # from a seed to a sample's maker; called only for a real training
     parts: Sequence[Stage[Path] | None] = ()  # among the inputs: weights of parts that were trained apart
+    trial_sampler: Callable[[int], Callable[[int], Any]] | None = None  # where `sampler` needs something trained
+    frame_bytes: Callable[[], int] | None = None  # the room that its decoded frames take in the cache
 
 
 def _no_classes() -> int:
@@ -262,6 +267,15 @@ def _phase_stage(
             resume.unlink(missing_ok=True)
         return notes | {"start": start.label if start else adapter.pretrained or "random weights"}
 
+    def trial() -> Cost:
+        from bench.training.timing import training_cost
+
+        sample = (feed.trial_sampler or feed.sampler)(run.seed)
+        cost = training_cost(run, adapter, adapter.build(class_count()), phase, sample)
+        return replace(cost, frame_bytes=feed.frame_bytes()) if feed.frame_bytes else cost
+
+    data = feed.inputs[0]
+    work = Work(digest([describe(adapter), phase, run.settings.precision, data and data.key]), trial)
     settings = {
         "version": 1,
         "model": describe(adapter),
@@ -272,5 +286,5 @@ def _phase_stage(
     }
     needs = _downloads(adapter) if start is None else []
     return run.cache.stage(
-        "train", label, settings, [start, *feed.inputs], build, _weights_in, together=True, needs=needs
+        "train", label, settings, [start, *feed.inputs], build, _weights_in, together=True, needs=needs, work=work
     )

@@ -11,6 +11,7 @@ from bench.data import masks
 from bench.data.photos import Photo
 from bench.data.types import LabelledVideo
 from bench.media.footage import Footage
+from bench.media.frame_store import FrameStore
 from bench.media.images import with_short_side
 from bench.runtime.seeds import rng_for
 from bench.training.augmentation import draw_transform, rotate_progressively
@@ -64,9 +65,12 @@ def square_crop(clip: Clip, side: int, where: tuple[float, float]) -> Clip:
     return clip[:, top : top + side, left : left + side]
 
 
-def read_crop(footage: Footage, indices: Sequence[int], side: int, where: tuple[float, float]) -> Clip:
+def read_crop(
+    footage: Footage, indices: Sequence[int], side: int, where: tuple[float, float], store: FrameStore | None = None
+) -> Clip:
     """Return the `square_crop` of the footage's frames at these indices."""
-    return np.concatenate([square_crop(frame[None], side, where) for frame in footage.read(indices)])
+    frames = store.read(footage, indices) if store else footage.read(indices)
+    return np.concatenate([square_crop(frame[None], side, where) for frame in frames])
 
 
 def labelled_clip(

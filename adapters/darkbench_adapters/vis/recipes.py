@@ -109,6 +109,8 @@ def _published_test_side(tracker: str, backbone: str) -> int:
 def recipe(tracker: Any, backbone: str, options: RecipeOptions, *, has_head: bool) -> Recipe[VisModel]:
     """Return the recipe of MinVIS, GenVIS or DVIS++ on a backbone, with or without the ELVIS head."""
     segmenter = Mask2FormerVis("minvis", *BACKBONES[backbone])
+    if tracker.startswith("dvis") and options.size is ModelSize.PUBLISHED:  # its clips have ten large frames
+        segmenter = replace(segmenter, size=replace(segmenter.size, activation_checkpointing=True))
     fine_tuned = replace(segmenter, elvis=has_head)
     if has_head and options.head_layers:
         fine_tuned = replace(fine_tuned, size=replace(fine_tuned.size, enhancer_layers=options.head_layers))

@@ -67,7 +67,7 @@ def local_copy(pinned: PinnedFile) -> Path:
 
 def _download(pinned: PinnedFile) -> None:
     """Download the file to its place in the cache, whole and with the right hash or not at all."""
-    import pooch  # type: ignore[import-untyped, unused-ignore]
+    import pooch
 
     transfer = pooch.HTTPDownloader(sys.stderr.isatty(), _CHUNK_BYTES, timeout=_TIMEOUT_SECONDS)
 

@@ -124,19 +124,39 @@ def recording_revisions(needs: Sequence[str] = ()) -> Iterator[dict[str, str]]:
         _recorders.pop()
 
 
-def fetch(name: str) -> Path:
-    """Download what one of a stage's `needs` names, unless it is here already, and return where it is."""
-    if name in PINNED_FILES:
-        return local_copy(PINNED_FILES[name])
+def _single_file(name: str) -> PinnedFile | None:
+    """Return the file that one of a stage's `needs` names, or None if it names a repository or a folder."""
     if name == FID_INCEPTION:
         from pytorch_fid.inception import FID_WEIGHTS_URL
 
-        return local_copy(pinned_by_name(FID_WEIGHTS_URL))
+        return pinned_by_name(FID_WEIGHTS_URL)
     if name == COCO_RETINANET:
         from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 
-        return local_copy(pinned_by_name(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url))
+        return pinned_by_name(RetinaNet_ResNet50_FPN_Weights.COCO_V1.url)
+    return PINNED_FILES.get(name)
+
+
+def fetch(name: str) -> Path:
+    """Download what one of a stage's `needs` names, unless it is here already, and return where it is."""
+    if file := _single_file(name):
+        return local_copy(file)
     return Path(name) if Path(name).is_dir() else hub_folder(name)
+
+
+def is_cached(name: str) -> bool:
+    """Return whether `fetch` would need no network."""
+    if file := _single_file(name):
+        return file.matches(file.path)
+    return Path(name).is_dir() or _cached_folder(name) is not None
+
+
+def origin(name: str) -> str:
+    """Return the address that `fetch` downloads from."""
+    from huggingface_hub import constants
+
+    file = _single_file(name)
+    return file.address if file else f"{constants.ENDPOINT}/{name}"
 
 
 def hub_tensors(repository: str) -> dict[str, Tensor]:

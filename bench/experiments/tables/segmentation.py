@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench import data, scoring, tasks
 from bench.experiments.experiment import Experiment
-from bench.experiments.table import Cells, Row, Table, cells, no_cells, scored
+from bench.experiments.table import Cells, Row, Table, cells, no_cells, scored, trained_behind
 from bench.runtime import methods
 from darkbench_adapters.method import SEGMENTER
 from darkbench_adapters.registry import HEAD_SUFFIX
@@ -35,6 +35,16 @@ def with_and_without_head(*groups: Sequence[str]) -> list[str]:
     return [name + head for group in groups for head in ("", HEAD_SUFFIX) for name in group]
 
 
+def _at_this_scale(run: Run, names: Sequence[str]) -> list[str]:
+    """Return the names without those of models on a transformer, where the scale leaves these to --rows."""
+    on_transformers = (f"-{run.backbones.swin}", f"-{run.backbones.vit}")
+    return [
+        name
+        for name in names
+        if run.scale.has_transformers or not name.removesuffix(HEAD_SUFFIX).endswith(on_transformers)
+    ]
+
+
 def segmenters(
     run: Run, dark: data.DarkFootage, usual: Sequence[str], *, one_test_set: bool = True
 ) -> dict[str, TrainedModel[Any] | None]:
@@ -44,7 +54,7 @@ def segmenters(
     """
     named = [method for method in run.named_methods(SEGMENTER) if one_test_set or not method.is_results_file]
     models: dict[str, TrainedModel[Any] | None] = {}
-    for name in dict.fromkeys([*usual, *(method.name for method in named)]):
+    for name in dict.fromkeys([*_at_this_scale(run, usual), *(method.name for method in named)]):
         if name in run.weights:
             models[name] = tasks.authors_segmenter(run, name)
         elif methods.model(name, run.scale).knows_coco:
@@ -95,7 +105,8 @@ def _on_frozen_dark(run: Run, model: TrainedModel[Any], columns: Sequence[str]) 
     dark_test = tasks.frozen_test_set(run, model)
     if not videos.labelled:
         submission = tasks.predictions(run, tasks.VIS, model, dark_test)
-        return [no_cells(columns, _UNLABELLED)._replace(submission=submission)]
+        trained = trained_behind(run, tasks.VIS, model, dark_test)
+        return [no_cells(columns, _UNLABELLED)._replace(submission=submission, trained=trained)]
     on_dark = scored(run, tasks.VIS, model, dark_test, columns)
     if model.is_results_file:
         return [*on_dark, no_cells(_ON_CLEAN, "a file of results is for the dark videos alone")]

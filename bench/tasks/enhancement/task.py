@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -38,7 +39,7 @@ def _sample(pairs: list[Pair], draw: Draw) -> EnhanceSample | MeteredSample:
     down, across = rng.choice([1, -1], 2)
 
     def crop(footage: Footage) -> Clip:
-        return sampling.read_crop(footage, indices, draw.phase.crop, corner)[:, ::down, ::across]
+        return sampling.read_crop(footage, indices, draw.phase.crop, corner, draw.store)[:, ::down, ::across]
 
     bright = crop(pair.bright)
     inputs = bright if pair.dark is pair.bright else crop(pair.dark)
@@ -62,6 +63,14 @@ def _save(outputs: Iterable[tuple[int, Iterable[Frame]]], folder: Path) -> None:
 def _score(test: list[Pair], folder: Path, scoring: Scoring) -> Scores:
     scenes = [(pair.bright, saved_frames(pair.dark.name, folder / str(index))) for index, pair in enumerate(test)]
     return scene_scores(scenes, scoring.metrics, cast(Matching | None, scoring.variant), device=scoring.device)
+
+
+def _score_one_frame(test: list[Pair], scoring: Scoring) -> Scores:
+    frame = next(test[0].bright.frames())
+    with TemporaryDirectory(prefix="darkbench-") as scratch:
+        save_frames(Path(scratch), [frame])
+        footage = saved_frames("trial", Path(scratch))
+        return scene_scores([(footage, footage)], scoring.metrics, device=scoring.device)
 
 
 def _trial_answer(adapter: Enhancer, module: Module, clip: Clip) -> Any:
@@ -89,6 +98,8 @@ ENHANCEMENT = Task[list[Pair]](
     save=_save,
     score=_score,
     usual_method=lambda run: USUAL_ENHANCER,
+    crops_frames=True,
+    score_one_frame=_score_one_frame,
     exchange=Exchange(exchange.export_named, exchange.export_numbered, "", exchange.read),
     # Choosing a model trains it for this task, so that module imports this one.
     on_footage=OnFootage(
