@@ -1,5 +1,6 @@
 """Joining the classes of data sets and models by name, never by position."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from darkbench_adapters.errors import unknown
@@ -23,8 +24,8 @@ _WIDER_CLASS = {"rider": "person"}
 
 
 def spelling_key(name: str) -> str:
-    """Return a class's name without the differences of letter case, underscores and spacing."""
-    return " ".join(name.casefold().replace("_", " ").split())
+    """Return a class's name without the differences of letter case, Unicode form, underscores and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def class_key(name: str) -> str:

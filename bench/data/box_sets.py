@@ -24,9 +24,16 @@ from bench.data.readers.layout import NoImages
 from bench.data.selection import evenly_spaced, held_out, settings_for_real_data
 from bench.media.footage import Footage
 from bench.runtime.progress import say
+from bench.scoring.metrics import VOC_METRICS
 from bench.stages.cache import Stage
 from bench.stages.run import Run
 from darkbench_adapters.errors import InputError, unknown
+
+_PROTOCOL_NOTES = {
+    "coco": "",
+    "voc": " mAP is VOC's at IoU 0.5, as the area under the precision envelope.",
+    "voc07": " mAP11 is VOC 2007's, at IoU 0.5 and 11 recalls.",
+}
 
 
 class BoxData(NamedTuple):
@@ -42,6 +49,19 @@ class BoxData(NamedTuple):
     test_unit: str = "images"
     detector: str | None = None  # that of every row, if not the scale's RetinaNet
     has_coco_classes: bool = True
+
+    def overall_metrics(self) -> tuple[str, ...]:
+        """Return the metrics that a table shows for the whole test set. That of the set's own protocol is first."""
+        is_read = not self.is_embedded and self.test.kind != "missing"
+        protocol = self.test.value.protocol if is_read else "coco"
+        return (*VOC_METRICS[protocol][:1], "AP", "AP50", "AP75")
+
+    def slices(self) -> list[str]:
+        """Return the names of the groups of test images that are also scored apart, such as `light_low`."""
+        if self.is_embedded or self.test.kind == "missing":
+            return []
+        groups = {group for photo in self.test.value.photos for group in (photo.slices or {}).items()}
+        return [f"{key}_{value}" for key, value in sorted(groups)]
 
     def coverage(self) -> Coverage:
         """Return how much of the test set is scored."""
@@ -129,6 +149,7 @@ def _from_folder(run: Run, data_set: DataSet, root: Path, benchmark: str | None 
     about = data_set.about or f"The images and boxes of {name}, scored at full size."
     if benchmark and benchmark in data_set.layout.notes:
         about += f" {data_set.layout.notes[benchmark]}"
+    about += _PROTOCOL_NOTES[parts.test.protocol]
     if any(photo.scene for photo in parts.test.photos):
         about += " Intervals leave out whole scenes."
     train = None

@@ -120,8 +120,8 @@ EXDARK = _box_layout(
     "exdark",
     "exdark-maet",
     notes={
-        "exdark": "It is split as ExDark's owners split it, which cannot be compared with MAET's split.",
-        "exdark-maet": "It is split by MAET's lists, which cannot be compared with ExDark's official split.",
+        "exdark": "Its lists give ExDark's official split, whose scores cannot be compared with those on MAET's.",
+        "exdark-maet": "Its lists give MAET's split, whose scores cannot be compared with those on the official one.",
     },
 )
 LIS = _box_layout("lis", "lis-raw", "lis-whole", has_bright_side=True)

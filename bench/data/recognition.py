@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.data import catalogue
 from bench.data.catalogue import Layout
 from bench.data.readers.layout import child
-from bench.data.readers.listing import Listing, name_of
+from bench.data.readers.listing import SPLITS, Listing, name_of
 from bench.media import images
 
 type PairFolders = dict[str, dict[str, Path]]  # for each benchmark, the folder of its "train" and of its "test" pairs
@@ -19,7 +19,7 @@ MSRS_FRAME = re.compile(r"(\d+)([dn])")  # a stem in lower case: the frame's num
 
 _FILES_PROBED = 3  # of each folder
 _START_BYTES = 1 << 16
-_YOLO_CLASSES = re.compile(rb"""(^|[{,])\s?["']?(names|nc)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_YOLO_CLASSES = re.compile(rb"""(^|[{,\r])\s?["']?(names|nc)["']?\s*:""", re.MULTILINE | re.IGNORECASE)
 _YOLO_SPLIT = re.compile(rb"""\b(train|val|validation|test)["']?\s*:""", re.IGNORECASE)
 _EXDARK_NAME = re.compile(r"2015_\d{5}\.")
 FACE_COUNT = re.compile(rb"\s*\d+[ \t]*[\r\n]\s*[-\d.]+([ \t]+[-\d.]+){3}")
@@ -88,11 +88,12 @@ def exdark_label_folders(listing: Listing) -> list[Path]:
 
 
 def exdark_copies(listing: Listing) -> list[Path]:
-    """Return the folders that hold ExDark in VOC's format: MAET's, or one whose files keep ExDark's names."""
+    """Return the folders that hold ExDark in VOC's format: MAET's, or YOLA's with its three lists."""
     homes = []
     for folder in listing.folders_named("annotations"):
         first = next(listing.files_in(folder, [".xml"]), None)
-        if child(folder, "LABLE") or (first and _EXDARK_NAME.match(first.name)):
+        has_lists = all(child(folder.parent, f"{split}.txt") for split in SPLITS)
+        if child(folder, "LABLE") or (has_lists and first and _EXDARK_NAME.match(first.name)):
             homes.append(folder.parent)
     return homes
 

@@ -1,13 +1,16 @@
 """Each reader on a tree, and on one ten times as large. Listing a set must take time in proportion to its size."""
 
+import json
 import os
 import time
 from pathlib import Path
 
 import pytest
 
+from bench.data import given_sets
 from bench.data.readers import coco_boxes, coco_masks, davis, lmot, pairs, real_lol_blur, youtube_vis
 from bench.media.finding import scenes_under
+from tests.support import box_layouts
 from tests.support.generated import dump, listed
 from tests.support.trees import INDOOR_TEST, SIZE, box_mask, picture, save
 
@@ -97,6 +100,47 @@ def real_lol_blur_tree(root, names):
 def footage_tree(root, names):
     link(root / f"{name}/0.jpg" for name in names)
     return lambda: scenes_under(root)
+
+
+def boxes_in(layout):
+    """Returns the maker of a tree in one of the field's layouts. Each image has three objects."""
+
+    def make(root, names):
+        objects = [(label, [1, 1, 9, 9]) for label in range(3)]
+        originals = root.with_name(f"{root.name}-originals")
+        originals.mkdir()
+        samples = [box_layouts.Sample(originals / f"{number}.jpg", SIZE, objects) for number in range(len(names))]
+        content = Path("frame.jpg").read_bytes()
+        for sample in samples:
+            sample.file.write_bytes(content)
+        layout(root, {"train": [], "test": samples})
+        return lambda: json.loads(given_sets.ground_truth(root).content)["images"]
+
+    make.__name__ = f"{layout.__name__}_tree"
+    return make
+
+
+yolo_tree = boxes_in(box_layouts.yolo)
+voc_tree = boxes_in(box_layouts.voc)
+exdark_tree = boxes_in(box_layouts.exdark)
+darkface_tree = boxes_in(box_layouts.darkface)
+bdd100k_tree = boxes_in(box_layouts.bdd100k)
+msrs_tree = boxes_in(box_layouts.msrs)
+
+
+def lis_tree(root, names):
+    coco_file(root / "annotations/lis_coco_JPG_test+1.json", root / "RGB-dark/JPEGImages", names)
+    return lambda: given_sets.test_boxes(root).photos
+
+
+def lol_v2_tree(root, names):
+    link(root / f"Real_captured/Test/{side}/{side}{name}.jpg" for side in ("low", "normal") for name in names)
+    return lambda: given_sets.test_pairs(root)
+
+
+def lsrw_tree(root, names):
+    link(root / f"Eval/Nikon/{side}/{name}.jpg" for side in ("low", "high") for name in names)
+    return lambda: given_sets.test_pairs(root)
 
 
 @pytest.mark.parametrize("make", [value for name, value in list(globals().items()) if name.endswith("_tree")])

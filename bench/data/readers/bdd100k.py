@@ -27,6 +27,7 @@ CLASSES = (
 _LABELS = label_numbers(CLASSES)
 _OLD_NAMES = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle", "van": "car", "caravan": "car"}
 _IGNORED_AS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+_TIMES = ("daytime", "night", "dawn/dusk", "undefined")
 _OTHER_TASKS = frozenset({"10k", "track", "seg_track_20", "labels"})  # folders whose images repeat the names
 
 
@@ -101,8 +102,12 @@ def _with_images(listing: Listing, file: Path, chosen: Photos) -> Photos:
     return chosen._replace(photos=with_sizes(located))
 
 
-def _time_of(frame: _Frame) -> str:
-    return ((frame.attributes and frame.attributes.timeofday) or "undefined").strip().lower()
+def _time_of(file: Path, frame: _Frame) -> str:
+    stated = frame.attributes.timeofday if frame.attributes else None
+    time = (stated or "undefined").strip().lower()
+    if time not in _TIMES:
+        raise InputError(f"{file}: in {frame.name}, the timeofday {stated!r} is none of {', '.join(_TIMES)}.")
+    return time
 
 
 def open_set(root: Path) -> dict[str, Benchmark]:
@@ -116,12 +121,12 @@ def open_set(root: Path) -> dict[str, Benchmark]:
     frames_in = cache(_read_frames)
 
     def read(file: Path, time_of_day: str) -> Labels:
-        frames = [frame for frame in frames_in(file) if _time_of(frame) == time_of_day]
+        frames = [frame for frame in frames_in(file) if _time_of(file, frame) == time_of_day]
         photos = as_photos([photo_of(Path(frame.name), (0, 0), _objects(file, frame)) for frame in frames], CLASSES)
         if len({photo.name for photo in photos.photos}) < len(frames):
             raise InputError(f"{file}: two frames have the same name, so results could not be told apart.")
         if not frames and time_of_day == "night":
-            times = first_few(sorted(set(map(_time_of, frames_in(file)))))
+            times = first_few(sorted({_time_of(file, frame) for frame in frames_in(file)}))
             raise InputError(f"{file}: no frame has the timeofday night. It has {times or 'no frames'}.")
         return Labels(photos, partial(_with_images, listing, file), file)
 

@@ -63,6 +63,8 @@ def _read_list(file: Path) -> dict[str, _Entry]:
         entry = _Entry(name, {"light": light, "place": place}, split)
         if entries.setdefault(sample_key(name), entry) != entry:
             raise line.error("an earlier line says something else of this image")
+    if not entries:
+        raise InputError(f"{file}: it lists no image.")
     return entries
 
 

@@ -104,4 +104,5 @@ def read_yaml(file: Path) -> Any:
         _check_yaml_shape(file, text)
         return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise InputError(f"{file}: not valid YAML ({' '.join(str(error).split())}).") from None
+        cause = " ".join(str(error).replace('"<unicode string>", ', "").split())
+        raise InputError(f"{file}: not valid YAML ({cause}).") from None

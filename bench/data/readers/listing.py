@@ -20,6 +20,7 @@ _SPLIT_OF_WORD = {
     "valid": "val",
     "validation": "val",
 }
+_SUFFIXES = re.compile(rf"(?<=.)({'|'.join(map(re.escape, sorted({*images.SUFFIXES, '.txt', '.xml'})))})+$")
 # Folders that hold one kind of file, and so do not say which sample a file belongs to.
 _KINDS_OF_FILE = frozenset({"annotations", "jpegimages", "image", "images", "label", "labels"})
 
@@ -77,12 +78,7 @@ def folded(name: str) -> str:
 
 def sample_key(name: str) -> str:
     """Return what the names of an image and of its label share: `a` for `A.JPG`, `a.txt` and `a.jpg.xml`."""
-    key = folded(name)
-    for suffixes in ((".txt", ".xml"), images.SUFFIXES):
-        stem, dot, suffix = key.rpartition(".")
-        if stem and dot + suffix in suffixes:
-            key = stem
-    return key
+    return _SUFFIXES.sub("", folded(name))
 
 
 def _place(folder: Path) -> tuple[str, ...]:

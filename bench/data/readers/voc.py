@@ -1,5 +1,6 @@
 """Pascal VOC's format: an XML file an image, and text files that list the splits."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from bench.data.recognition import voc_folders
 from bench.media import images
 from bench.media.images import Size
 from bench.runtime.files import first_few
+from bench.runtime.progress import say
 from bench.scoring.metrics import BoxProtocol
 from darkbench_adapters.errors import InputError
 
@@ -45,7 +47,7 @@ def _text(element: Element, path: str) -> str:
 
 
 def _object(file: Path, number: int, element: Element) -> NamedObject:
-    name = _text(element, "name")
+    name = unicodedata.normalize("NFC", _text(element, "name"))
     corners = finite_numbers([_text(element, f"bndbox/{corner}") for corner in _CORNERS])
     if not name or corners is None:
         raise InputError(f"{file}: object {number} needs a name, and a bndbox with the numbers {', '.join(_CORNERS)}.")
@@ -110,6 +112,8 @@ def _files_by_split(listing: Listing) -> dict[str, list[Path]]:
         if names and (has_labels or split != "test"):
             found = annotations.find_all(((name, file) for name in names), file, "XML file")
             by_split[split] = list(dict.fromkeys(found))
+        else:
+            say(f"{file}: it lists no image with an XML file, and is left out.")
     return by_split
 
 

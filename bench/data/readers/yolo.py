@@ -13,7 +13,7 @@ from bench.data.readers.box_parts import Benchmark, Labels
 from bench.data.readers.label_files import Line, read_lines, read_yaml
 from bench.data.readers.labelled_images import LabelledObject, as_photos, photo_of, read_header
 from bench.data.readers.layout import child
-from bench.data.readers.listing import Listing, sample_key, split_of
+from bench.data.readers.listing import Listing, folded, split_of
 from bench.data.recognition import YOLO_SETTINGS_SUFFIXES, yolo_names_files, yolo_settings_files
 from bench.media import images
 from bench.media.images import Size
@@ -54,7 +54,7 @@ def _names_in(file: Path, settings: Mapping[str, Any]) -> list[str]:
         if names.keys() != set(map(str, range(len(names)))):
             raise InputError(f"{file}: the classes of names must be numbered 0, 1, 2 and so on, without a gap.")
         names = [names[str(label)] for label in range(len(names))]
-    if not (isinstance(names, list) and names and all(isinstance(name, str) for name in names)):
+    if not (isinstance(names, list) and names and all(name and isinstance(name, str) for name in names)):
         raise InputError(f"{file}: expected names, as a list of classes or as a number and a name a line.")
     if count is not None and int(count) != len(names):
         raise InputError(f"{file}: nc is {count}, but names has {len(names)} classes.")
@@ -104,7 +104,7 @@ def _base_folders(file: Path, settings: Mapping[str, Any]) -> list[Path]:
     # A relative `path` may start from the folder of all the trainer's sets, which is the one above.
     path = Path(os.path.expanduser(stated.replace("\\", "/")))  # noqa: PTH111
     above = [file.parent / ".." / path] if path.name else []
-    return [file.parent / path, *above, file.parent]
+    return [file.parent / path, file.parent, *above]
 
 
 def _images_of(place: Path, bases: Sequence[Path]) -> list[Path]:
@@ -137,9 +137,12 @@ def with_labels(files: Sequence[Path], label_folder: Path | None = None) -> list
     for image in files:
         folder = image.parent
         if folder not in labels_by_folder:
-            labels = (label_folder or _label_folder(folder)).glob("[!.]*.txt", case_sensitive=False)
-            labels_by_folder[folder] = {sample_key(label.name): label for label in sorted(labels)}
-        samples.append(Sample(image, labels_by_folder[folder].get(sample_key(image.name))))
+            labels = sorted((label_folder or _label_folder(folder)).glob("[!.]*.txt", case_sensitive=False), key=str)
+            labels_by_folder[folder] = {folded(label.stem): label for label in labels}
+            labels_by_folder[folder] |= {label.stem: label for label in labels}  # for names that differ in case alone
+        by_stem = labels_by_folder[folder]
+        label = by_stem.get(image.stem) or by_stem.get(folded(image.stem)) or by_stem.get(folded(image.name))
+        samples.append(Sample(image, label))
     return samples
 
 
@@ -212,6 +215,9 @@ def _from_settings(file: Path) -> Benchmark:
             raise InputError(f"{file}: its {split} part {first_few(missing)} is missing.")
         if missing:
             continue
+        for entry, place in places.items():
+            if not os.path.normpath(str(place)).endswith(os.path.normpath(entry).lstrip("./~")):
+                say(f"{file}: {entry} is missing, so {place} is its {split} part.")
         listed = [image for place in places.values() if place for image in _images_of(place, bases)]
         files[split] = list(map(Path, dict.fromkeys(map(os.path.abspath, listed))))
     return _benchmark(file, files, classes, "kpt_shape" in settings)

@@ -7,7 +7,6 @@ from bench import data, synthesis, tasks
 from bench.experiments import figures
 from bench.experiments.experiment import Experiment, FigureKind
 from bench.experiments.table import SYNTHESIZERS, Cells, Columns, Figure, Row, Table, no_cells, scored
-from bench.scoring.metrics import VOC_METRICS
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.method import DETECTOR
 
@@ -22,11 +21,6 @@ _BY_LIGHT = (
     "AR100_extreme",
     "AR100_non_extreme",
 )
-_PROTOCOL_NOTES = {
-    "coco": "",
-    "voc": " mAP is VOC's at IoU 0.5, as the area under the precision envelope.",
-    "voc07": " mAP11 is VOC 2007's, at IoU 0.5 and 11 recalls.",
-}
 _READY_DETECTOR = "detr"
 
 
@@ -99,19 +93,6 @@ def _marks_extreme_objects(boxes: data.BoxData) -> bool:
     return boxes.is_embedded or boxes.test.kind == "missing" or boxes.test.value.photos[0].extreme is not None
 
 
-def _own_columns(boxes: data.BoxData) -> tuple[tuple[str, ...], str]:
-    """Return the overall columns, led by the metric of the set's own protocol, then its slices'; and a note on them."""
-    if boxes.is_embedded or boxes.test.kind == "missing":
-        return _OVERALL, ""
-    test = boxes.test.value
-    overall = (*VOC_METRICS[test.protocol][:1], *_OVERALL)
-    slices = sorted({f"{key}_{value}" for photo in test.photos for key, value in (photo.slices or {}).items()})
-    note = _PROTOCOL_NOTES[test.protocol]
-    if slices:
-        note += f" A column such as {overall[0]}_{slices[0]} scores only those images."
-    return (*overall, *(f"{overall[0]}_{name}" for name in slices)), note
-
-
 def _nod_figures(run: Run, boxes: data.BoxData, entrants: dict[str, _Entrant]) -> list[Figure]:
     def models_of(*rows: str) -> dict[str, TrainedModel[Any]]:
         return {row: model for row in rows if row in entrants and (model := entrants[row].model)}
@@ -127,8 +108,11 @@ def _nod_figures(run: Run, boxes: data.BoxData, entrants: dict[str, _Entrant]) -
 
 
 def _nod_table(run: Run, boxes: data.BoxData) -> Table:
-    columns, note = _own_columns(boxes)
-    about = boxes.about + note
+    about = boxes.about
+    columns = boxes.overall_metrics()
+    if by_slice := tuple(f"{columns[0]}_{name}" for name in boxes.slices()):
+        columns += by_slice
+        about += f" A column such as {by_slice[0]} scores only those images."
     if boxes.train is not None:
         about += (
             f" Every trained row is {tasks.detector_name(run, boxes)}. A row named for a synthesizer is fine-tuned "

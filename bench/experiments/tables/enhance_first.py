@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from bench.stages.run import Run
     from bench.training.models import TrainedModel
 
-_COLUMNS = ("AP", "AP50", "AP75")
 _NO_BRIGHT_IMAGES = (
     "it needs a training part, and bright images with these classes: coco, or the set that `bright` names"
 )
@@ -42,17 +41,17 @@ def _detector_row(run: Run, boxes: data.BoxData, name: str) -> Row:
     detector = tasks.daylight_detector(run, boxes, name)
     is_trained = detector is None or detector.kind == "retrained"
     about = "trained on the bright images alone" if is_trained else "with no training here"
-    return _row(run, boxes, name, detector, f"{about}, on the night images as they are", _COLUMNS)
+    return _row(run, boxes, name, detector, f"{about}, on the night images as they are", boxes.overall_metrics())
 
 
 def _brightened_row(run: Run, boxes: data.BoxData, detector_name: str) -> Row:
     about = f"{detector_name}, after one gain for each image that brings it to the mean of the bright training images"
     detector = tasks.daylight_detector(run, boxes, detector_name)
     if detector is None or boxes.bright is None:
-        return _row(run, boxes, "brightened", None, about, _COLUMNS)
+        return _row(run, boxes, "brightened", None, about, boxes.overall_metrics())
     brightened = tasks.brightened(run, detector, data.footage_at(boxes.bright, detector.test_side))
     # Measuring a mean involves no chance, so the row is of the detector's kind.
-    return _row(run, boxes, "brightened", brightened, about, _COLUMNS)._replace(kind=detector.kind)
+    return _row(run, boxes, "brightened", brightened, about, boxes.overall_metrics())._replace(kind=detector.kind)
 
 
 def _adapted_row(run: Run, boxes: data.BoxData) -> Row:
@@ -60,14 +59,16 @@ def _adapted_row(run: Run, boxes: data.BoxData) -> Row:
         "fine-tuned on the labelled bright images, darkened by matched to look like the night training images. It sees "
         "no night label. Part of any gain comes from the bright labels, which the row clean of nod shows alone"
     )
-    return _row(run, boxes, "adapted", tasks.dark_trained_detector(run, boxes, "matched"), about, _COLUMNS)
+    return _row(
+        run, boxes, "adapted", tasks.dark_trained_detector(run, boxes, "matched"), about, boxes.overall_metrics()
+    )
 
 
 def _table(run: Run, boxes: data.BoxData) -> Table:
     usual = tasks.detector_name(run, boxes)
     pipelines = [(enhancer, usual) for enhancer in usual_ready_enhancers()] + run.named_pipelines(DETECTOR)
     rows = [_detector_row(run, boxes, usual)]
-    rows += [enhanced_row(run, boxes, *pipeline, _COLUMNS) for pipeline in dict.fromkeys(pipelines)]
+    rows += [enhanced_row(run, boxes, *pipeline, boxes.overall_metrics()) for pipeline in dict.fromkeys(pipelines)]
     rows += [_brightened_row(run, boxes, usual), _adapted_row(run, boxes)]
     rows += [_detector_row(run, boxes, method.name) for method in run.named_methods(DETECTOR) if method.name != usual]
     about = (
@@ -75,7 +76,7 @@ def _table(run: Run, boxes: data.BoxData) -> Table:
         "detector is not trained on its output."
     )
     sources = [split for split in (boxes.train, boxes.test) if split]
-    return Table(boxes.name, about, _COLUMNS, rows, sources, [boxes.coverage])
+    return Table(boxes.name, about, boxes.overall_metrics(), rows, sources, [boxes.coverage])
 
 
 def _enhance_detect(run: Run) -> list[Table]:

@@ -127,6 +127,16 @@ def test_yolo_without_settings_needs_its_class_names():
     assert yolo.class_names(ROOT / "Labels/classes.txt") == list(train.names) and len(truth()["annotations"]) == 9
 
 
+def test_a_yolo_label_belongs_to_the_image_of_its_exact_stem():
+    splits = invented([("val", 3)])
+    for stem, sample in zip(("a", "A", "a.png"), splits["val"], strict=True):
+        link(sample, ROOT / f"images/{stem}.jpg")
+        write(ROOT / f"labels/{stem}.txt", *layouts.yolo_lines(sample))
+    write(ROOT / "data.yaml", "train: images", "val: images", "nc: 3")
+    boxes = {photo.id: photo.boxes[0].round().tolist() for photo in given_sets.test_boxes(ROOT).photos}
+    assert [boxes[stem] for stem in ("a", "A", "a.png")] == [sample.objects[0][1] for sample in splits["val"]]
+
+
 def test_a_yolo_test_part_without_labels_gives_way_to_val(capsys):
     layouts.yolo(ROOT, invented())
     shutil.rmtree(ROOT / "labels/test")
@@ -210,6 +220,17 @@ def test_exdark_joins_names_in_any_case_and_slices_both_splits():
     assert [(photo.file.parent.name, photo.slices["light"]) for photo in maet] == [("IMGS", "low"), ("IMGS", "ambient")]
 
 
+def test_a_voc_copy_is_exdarks_official_split_only_with_yolas_lists():
+    for split, (sample,) in invented([("train", 1), ("val", 1), ("test", 1)]).items():
+        name = f"2015_9000{sample.file.name}"
+        link(sample, ROOT / "JPEGImages" / name)
+        write(ROOT / f"Annotations/{name}.xml", *layouts.voc_lines(sample, layouts.EXDARK_NAMES))
+        write(ROOT / f"{split}.txt", name)
+    assert (list(exdark.open_set(ROOT)), stems(), len(truth()["categories"])) == (["exdark"], ["2015_90003"], 12)
+    (ROOT / "test.txt").unlink()
+    assert recognise(ROOT).name == "voc"
+
+
 def test_bdd100k_old_names_ignore_regions_and_times():
     splits = invented()
     layouts.bdd100k(ROOT, splits, invented(seed=1))
@@ -277,6 +298,7 @@ XML = "voc", "Annotations/6.xml"
         (("exdark", "imageclasslist.txt"), "6.jpg 1 11 1 3", "a light to 10"),
         (("bdd100k", "labels/det_20/det_val.json"), '[{"name": "6.jpg"}]', "no frame has the timeofday night"),
         (("bdd100k", "labels/det_20/det_val.json"), '[{"name": "6.jpg", "x": ' + "[" * 100_000, "not a list of"),
+        (("bdd100k", "labels/det_20/det_val.json"), '[{"name": "6", "attributes": {"timeofday": "nite"}}]', "'nite'"),
         (("darkface", "DarkFace_Train_2021/label/6.txt"), "2\n1 1 5 5", "number of faces, and 1 follow"),
     ],
     ids=lambda value: str(value)[:24],
