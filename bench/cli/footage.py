@@ -77,7 +77,12 @@ def _flattened(profile: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in profile.items():
         flat |= value if isinstance(value, dict) else {key: value}
-    return flat
+    # A list of records has no mean, and neither has what was not found.
+    return {
+        key: float("nan") if value is None else value
+        for key, value in flat.items()
+        if not (isinstance(value, list) and any(isinstance(item, dict) for item in value))
+    }
 
 
 def profile(

@@ -14,6 +14,7 @@ from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Bank, Clip, Frame, Profile
 from darkbench_reference.synth import cui, elvis, lin, lv
 from darkbench_reference.synth.matched import model as matched
+from darkbench_reference.synth.matched.profile import Profile as MatchedProfile
 from darkbench_reference.synth.noise import FrameNoise, frame_noise
 
 _MIN_PIXELS_FOR_THREADS = 100_000  # in a frame; smaller ones are done before a thread has started
@@ -136,33 +137,33 @@ class Matched(_FrameByFrame, frozen=True):
     """Our synthesizer, which measures dark footage with no network."""
 
     kind: ClassVar[str] = "matched"
-    version = 3
+    version = 4
     measures = True
-    profile_type = matched.Profile
+    profile_type = MatchedProfile
     darken_frame = matched.darken
 
     def measure(self, windows: Sequence[Clip]) -> Profile:
-        """Return the levels, sharpness and noise of one source of dark footage."""
-        from darkbench_reference.synth.matched import tone
+        """Return the levels, light, processing and noise of one source of dark footage."""
+        from darkbench_reference.synth.matched import fitting
 
-        measurement: Profile = msgspec.to_builtins(tone.measure(windows))
+        measurement: Profile = msgspec.to_builtins(fitting.measure(windows))
         return measurement
 
     def adapt(self, measured: Bank, clean: Iterable[Sequence[Frame]]) -> Bank:
-        """Return a bank with a profile for each measurement. `clean` holds a few frames of each clean scene."""
-        from darkbench_reference.synth.matched import tone
+        """Return a bank with the profiles of each measurement. `clean` holds a few frames of each clean scene."""
+        from darkbench_reference.synth.matched import fitting
 
         sources = []
         measurements = []
         for source, entries in measured.items():
             for entry in entries:
                 sources.append(source)
-                measurements.append(_parse(entry, tone.Measurement))
-        profiles = tone.profiles(measurements, [tone.scene_statistics(frames) for frames in clean])
+                measurements.append(_parse(entry, fitting.Measurement))
+        profiles = fitting.profiles(measurements, [fitting.clean_scene(frames) for frames in clean])
 
         bank: dict[str, list[Profile]] = {source: [] for source in measured}
-        for source, profile in zip(sources, profiles, strict=True):
-            bank[source].append(msgspec.to_builtins(profile))
+        for source, source_profiles in zip(sources, profiles, strict=True):
+            bank[source] += msgspec.to_builtins(source_profiles)
         return bank
 
     def draw(self, rng: np.random.Generator, bank: Bank, frames: int, shrink: float = 1.0) -> Profile:

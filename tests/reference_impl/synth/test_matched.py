@@ -14,7 +14,7 @@ from skimage import data
 
 import bench
 from bench.media import video
-from darkbench_reference.synth.matched import tone
+from darkbench_reference.synth.matched import fitting
 from tests.support.trees import picture, save
 
 SCENE = picture("scene", size=(256, 320))
@@ -41,7 +41,7 @@ def imitated_noise(night):
 
 def test_noise_that_grows_with_the_signal():
     signal = RAMP / 3
-    noise = tone.measure([stored(signal + np.sqrt(1 + 0.3 * signal) * normal(256, 320, 3))[None]]).noise
+    noise = fitting.measure([stored(signal + np.sqrt(1 + 0.3 * signal) * normal(256, 320, 3))[None]]).noise
     assert noise.sigmas == pytest.approx(np.sqrt(1 + 0.3 * np.array(noise.levels)), rel=0.12)
     assert noise.grey_share == pytest.approx(1 / 3, abs=0.05) and noise.row_bands == noise.column_bands == 0
 
@@ -62,7 +62,7 @@ def test_correlation_across_channels_neighbours_and_frames():
 
 def test_banding():
     night = stored(30 + 2 * normal(6, 256, 320, 3) + 1.5 * normal(6, 256, 1, 1, seed=1))
-    noise = tone.measure([frame[None] for frame in night]).noise
+    noise = fitting.measure([frame[None] for frame in night]).noise
     assert (noise.row_bands, noise.column_bands) == pytest.approx((1.5, 0), abs=0.25)
 
 
@@ -75,7 +75,7 @@ def test_nearly_black_footage_keeps_its_mean_and_its_share_of_zeros():
 
 def test_a_moving_camera_has_no_lasting_noise():
     night = stored(np.stack([np.roll(SCENE, 9 * k, axis=1) for k in range(2)]) / 6 + 2 * normal(2, 256, 320, 3))
-    noise = tone.measure([night]).noise
+    noise = fitting.measure([night]).noise
     assert noise.lasting_share < 0.05 and np.median(noise.sigmas) == pytest.approx(2, rel=0.12)
 
 
@@ -90,10 +90,10 @@ def test_tone_colour_and_black_level_without_pairs():
 
 def test_the_scenes_own_variety_is_not_taken_for_the_cameras():
     scenes = [stored(picture(k, size=(96, 96)) * gain) for k, gain in enumerate(np.linspace(0.4, 1, 8))]
-    measured = [tone.measure([stored(own / 4 + normal(96, 96, 3))[None]]) for own in scenes[::-1]]
+    measured = [fitting.measure([stored(own / 4 + normal(96, 96, 3))[None]]) for own in scenes[::-1]]
     middles = [
         np.interp(100, own.clean_levels[1], own.dark_levels[1])
-        for own in tone.profiles(measured, [tone.scene_statistics([own]) for own in scenes])
+        for (own,) in fitting.profiles(measured, [fitting.clean_scene([own]) for own in scenes])
     ]
     assert middles == pytest.approx([25] * 8, rel=0.1)
 
@@ -102,7 +102,7 @@ def test_the_scenes_own_variety_is_not_taken_for_the_cameras():
 def test_blur(blur):
     clean = data.astronaut()
     night = stored((cv2.GaussianBlur(clean, (0, 0), blur) if blur else clean) / 4 + normal(*clean.shape))
-    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.scene_statistics([clean])])
+    ((profile,),) = fitting.profiles([fitting.measure([night[None]])], [fitting.clean_scene([clean])])
     assert profile.blur == pytest.approx(blur, abs=0.5)
 
 
@@ -126,7 +126,7 @@ def test_compressed_video_from_the_command_line(cli):
     assert found["KLD"] < 0.1 and found["noise_KLD"] < 0.1
 
     assert "grey_share" in cli("profile", "night.mp4", "--synth", "matched", "--output", "night.json").out
-    assert Path("night.json").stat().st_size < 2000 and json.loads(Path("night.json").read_text())["format"] == 1
+    assert Path("night.json").stat().st_size < 6000 and json.loads(Path("night.json").read_text())["format"] == 1
     for name, profile in (("b.png", "night.json"), ("c.png", "a.png.profile.json")):
         cli("synth", "day.png", name, "--synth", "matched", "--profile", profile)
         assert Path(name).read_bytes() == Path("a.png").read_bytes()
@@ -135,6 +135,6 @@ def test_compressed_video_from_the_command_line(cli):
 def test_many_clean_scenes_together_get_the_levels_of_the_dark_ones():
     clean = [stored(picture(k, size=(96, 96)) * gain) for k, gain in enumerate(np.linspace(0.3, 1, 6))]
     night = stored(20 + RAMP / 20 + normal(256, 320, 3))
-    (profile,) = tone.profiles([tone.measure([night[None]])], [tone.scene_statistics([own]) for own in clean])
+    ((profile,),) = fitting.profiles([fitting.measure([night[None]])], [fitting.clean_scene([own]) for own in clean])
     dark = [bench.darken(own, "matched", profile=msgspec.to_builtins(profile), seed=0) for own in clean]
     assert np.percentile(dark, [5, 25, 50, 75, 95]) == pytest.approx(np.percentile(night, [5, 25, 50, 75, 95]), abs=1)

@@ -16,19 +16,18 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from darkbench_reference.synth.aliases import Doubles, Floats, Pixels
-from darkbench_reference.synth.matched.model import PATCH, Noise, add_noise, noise_tables
+from darkbench_reference.synth.matched.model import PATCH, add_noise, noise_tables
+from darkbench_reference.synth.matched.processing import GREY_WEIGHTS, SIGNAL_LEVELS
+from darkbench_reference.synth.matched.profile import Noise
 from darkbench_reference.synth.noise import frame_noise
 
 BLOCK = 2 * PATCH
-GREY_WEIGHTS = np.full(3, 1 / 3, np.float32)
 
 _BIN_EDGES = (1.0, 3.0, 7.0, 15.0, 31.0, 63.0, 127.0)  # in levels
 _MAX_BLOCKS_PER_BIN = 64
 _MIN_BLOCKS_PER_BIN = 6
 _ACTIVITY_FLOOR = 0.01  # in levels: activity below this is as good as none
 _MAD_TO_SIGMA = 1.4826  # a normal distribution's standard deviation over its median absolute value
-# The smooth signal is stored in 8 bits on a square-root scale, which is fine where it is dark.
-_SIGNAL_LEVELS = np.tile(np.arange(256) ** 2 / 255, (3, 1))
 # The planes whose activity is measured: red, green and blue; grey; and two colour differences.
 _PLANES = np.array([[3, 0, 0], [0, 3, 0], [0, 0, 3], [1, 1, 1], [3, -3, 0], [0, -3, 3]], np.float32) / 3
 
@@ -263,7 +262,7 @@ def measure_noise(windows: Sequence[Pixels]) -> Noise:
 
     def residuals(parameters: Doubles) -> Doubles:
         noise = to_noise(parameters)
-        centres, sigmas = noise_tables(_SIGNAL_LEVELS, noise)
+        centres, sigmas = noise_tables(SIGNAL_LEVELS, noise)
         add_noise(signal, centres, sigmas, noise, source, simulated)
         moments = _moments(_activities(simulated.reshape(blocks.pixels.shape)), blocks, bin_scales)
         # What the footage cannot tell stays near its start, and the noise of a rare bin near its neighbours'.

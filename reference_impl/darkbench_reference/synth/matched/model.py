@@ -1,23 +1,16 @@
-"""What `matched` does to a frame: blur, a tone curve for each channel, and noise with a texture."""
+"""What `matched` does to a frame: blur, new light, tone curves, lamps, the camera's processing, and noise."""
 
 from functools import lru_cache
-from itertools import pairwise
-from typing import Annotated
 
 import cv2
 import numpy as np
-from msgspec import Meta, Struct
 from scipy.special import ndtr
 
 from darkbench_reference.jit import kernel
-from darkbench_reference.synth.aliases import Doubles, Floats, Fraction, Pixels
+from darkbench_reference.synth.aliases import Doubles, Floats, Pixels
+from darkbench_reference.synth.matched import light, processing
+from darkbench_reference.synth.matched.profile import Noise, Processing, Profile
 from darkbench_reference.synth.noise import FrameNoise, normals, to_level
-
-Level = Annotated[float, Meta(ge=0, le=255)]
-Levels = Annotated[tuple[Level, ...], Meta(min_length=1, max_length=256)]
-Grain = Annotated[float, Meta(ge=-0.5, le=1)]
-Width = Annotated[float, Meta(ge=0, le=100)]
-Gain = Annotated[float, Meta(ge=0, le=10)]
 
 PATCH = 8  # the side of a square of pixels that share one strength of noise, as a codec's block does
 _GRAIN_RADIUS = 3
@@ -26,45 +19,6 @@ _SQUARED_DISTANCES = np.arange(-_GRAIN_RADIUS, _GRAIN_RADIUS + 1) ** 2
 # For each offset t, the mean of max(0, t + z) for a standard normal z.
 _OFFSETS = np.linspace(-4.5, 4.5, 181)
 _CLIPPED_MEANS = _OFFSETS * ndtr(_OFFSETS) + np.exp(-0.5 * _OFFSETS**2) / np.sqrt(2 * np.pi)
-
-
-class Noise(Struct, frozen=True, forbid_unknown_fields=True):
-    """The noise's strength and texture. Standard deviations are in 8-bit levels, before clipping and rounding."""
-
-    levels: Levels
-    sigmas: Levels  # at each of those levels
-    channel_gains: tuple[Gain, Gain, Gain] = (1.0, 1.0, 1.0)
-    grey_share: Fraction = 1 / 3  # of the variance; a third makes the channels independent
-    grain_across: Grain = 0.0  # the weight of a neighbour in the grey noise
-    grain_down: Grain = 0.0
-    colour_grain: Grain = 0.0  # the same in the colour noise, along both axes
-    patchiness: Annotated[float, Meta(ge=0, le=3)] = 0.0  # the spread of the logarithm of a patch's strength
-    lasting_share: Fraction = 0.0  # of the variance: what stays from frame to frame
-    row_bands: Level = 0.0  # the standard deviation of horizontal stripes
-    column_bands: Level = 0.0
-
-    def __post_init__(self) -> None:
-        if len(self.levels) != len(self.sigmas) or not _is_sorted(self.levels):
-            raise ValueError("levels must rise, and each needs its sigma")
-
-
-class Profile(Struct, frozen=True, forbid_unknown_fields=True):
-    """The parameters of one clip. In each channel, `clean_levels[i]` becomes `dark_levels[i]` on average."""
-
-    clean_levels: tuple[Levels, Levels, Levels]
-    dark_levels: tuple[Levels, Levels, Levels]
-    noise: Noise
-    blur: Width = 0.0  # the standard deviation of a Gaussian, in pixels
-
-    def __post_init__(self) -> None:
-        if list(map(len, self.clean_levels)) != list(map(len, self.dark_levels)):
-            raise ValueError("clean_levels and dark_levels must be equally long")
-        if not all(map(_is_sorted, self.clean_levels)):
-            raise ValueError("clean_levels must rise")
-
-
-def _is_sorted(values: Levels) -> bool:
-    return all(earlier <= later for earlier, later in pairwise(values))
 
 
 def noise_tables(means: Doubles, noise: Noise) -> tuple[Floats, Floats]:
@@ -79,19 +33,39 @@ def noise_tables(means: Doubles, noise: Noise) -> tuple[Floats, Floats]:
     return centres.astype(np.float32), sigmas.astype(np.float32)
 
 
+def tone_table(profile: Profile) -> Doubles:
+    """Return the mean dark level, (3, 256), of each channel and clean level."""
+    curves = zip(profile.clean_levels, profile.dark_levels, strict=True)
+    return np.array([np.interp(np.arange(256), clean, dark) for clean, dark in curves])
+
+
 @lru_cache(maxsize=64)
 def _profile_tables(profile: Profile) -> tuple[Floats, Floats]:
-    curves = zip(profile.clean_levels, profile.dark_levels, strict=True)
-    means = np.array([np.interp(np.arange(256), clean, dark) for clean, dark in curves])
-    return noise_tables(means, profile.noise)
+    return noise_tables(tone_table(profile), profile.noise)
 
 
 def darken(frame: Pixels, profile: Profile, index: int, noise: FrameNoise, out: Pixels) -> None:
     """Write the darkened frame, (H, W, 3), into `out`."""
     if profile.blur > 0.2:  # less than this moves no pixel
         frame = np.asarray(cv2.GaussianBlur(frame, (0, 0), profile.blur), np.uint8)
-    centres, sigmas = _profile_tables(profile)
+    if profile.lighting is None and profile.processing is None:
+        centres, sigmas = _profile_tables(profile)  # the curves and the noise are then one look-up
+    else:
+        frame = _dark_signal(frame, profile, noise.clip_key)
+        centres, sigmas = noise_tables(processing.SIGNAL_LEVELS, profile.noise)
     add_noise(frame, centres, sigmas, profile.noise, noise, out)
+
+
+def _dark_signal(frame: Pixels, profile: Profile, clip_key: np.uint64) -> Pixels:
+    """Return the dark frame before its noise, on the scale of `processing.SIGNAL_LEVELS`."""
+    table = np.ascontiguousarray(tone_table(profile).T[None], np.float32)
+    if profile.lighting is None:
+        signal = np.asarray(cv2.LUT(frame, table), np.float32)
+    else:
+        window = light.window_of(frame.shape[:2], profile.frame_size, clip_key)
+        signal = np.asarray(cv2.LUT(light.relight(frame, profile.lighting, window), table), np.float32)
+        light.add_lamps(signal, profile.lighting.lamps, window)
+    return processing.process(signal, profile.processing or Processing())
 
 
 def _grain_filter(grain: float) -> Floats:

@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 from scipy.special import ndtr
 
 from darkbench_reference.synth.aliases import Doubles, Floats, Pixels
-from darkbench_reference.synth.matched.grain import BLOCK, GREY_WEIGHTS, measure_noise
-from darkbench_reference.synth.matched.model import Level, Levels, Noise, Profile, Width
+from darkbench_reference.synth.matched.processing import GREY_WEIGHTS
+from darkbench_reference.synth.matched.profile import Level, Levels
 
 # Evenly spaced for a normal distribution, so that shadows and lamps get as many as the middle.
 SHARES = ndtr(np.linspace(-3, 3, 25))
@@ -23,14 +23,6 @@ _LOG_OFFSET = 0.5  # in levels, added before taking logarithms
 _MAX_EDGE_WIDTH = 6.0
 
 
-class Measurement(Struct, frozen=True, forbid_unknown_fields=True):
-    """What one source of dark footage shows. It becomes a profile once the clean footage is known."""
-
-    quantiles: tuple[Quantiles, Quantiles, Quantiles]  # of each channel's 4x4 means, at SHARES
-    edge_width: Width
-    noise: Noise
-
-
 class SceneStatistics(NamedTuple):
     """The levels and sharpness of one scene, dark or clean."""
 
@@ -38,13 +30,14 @@ class SceneStatistics(NamedTuple):
     edge_width: float  # in pixels
 
 
-class _Curve(NamedTuple):
+class Curve(NamedTuple):
     """A piecewise linear tone curve of one channel."""
 
     knots: Doubles
     values: Doubles
 
     def __call__(self, levels: Doubles) -> Doubles:
+        """Return the curve's values at these levels."""
         return np.asarray(np.interp(levels, self.knots, self.values))
 
 
@@ -82,18 +75,7 @@ def scene_statistics(frames: Sequence[Pixels]) -> SceneStatistics:
     return SceneStatistics(np.clip(quantiles, 0, 255), edge_width)
 
 
-def measure(windows: Sequence[Pixels]) -> Measurement:
-    """Measure one source of dark footage. Each window is a few consecutive frames, (T, H, W, 3)."""
-    pairs = [window[:2] for window in windows]
-    padding = BLOCK - min(min(window.shape[1:3]) for window in windows)
-    if padding > 0:
-        pairs = [np.pad(pair, [(0, 0), (0, padding), (0, padding), (0, 0)], "symmetric") for pair in pairs]
-    statistics = scene_statistics([pair[0] for pair in pairs])
-    red, green, blue = map(tuple, statistics.quantiles.tolist())
-    return Measurement((red, green, blue), statistics.edge_width, measure_noise(pairs))
-
-
-def _fit_curve(source: Doubles, target: Doubles) -> _Curve:
+def _fit_curve(source: Doubles, target: Doubles) -> Curve:
     """Return the curve, from level 0 to 255, that takes one channel's quantiles, (Q,), to the target's."""
     knots, knot_indices = np.unique(source.round(1), return_inverse=True)
     values = np.bincount(knot_indices, target) / np.bincount(knot_indices)
@@ -101,15 +83,15 @@ def _fit_curve(source: Doubles, target: Doubles) -> _Curve:
     span = np.ptp(knots)
     slope = (values[-1] - values[0]) / span if span > 16 else values[-1] / max(knots[-1], 1)
     at_black, at_white = np.clip([values[0] - slope * knots[0], values[-1] + slope * (255 - knots[-1])], 0, 255)
-    return _Curve(np.r_[0, knots, 255], np.r_[at_black, values, at_white])
+    return Curve(np.r_[0, knots, 255], np.r_[at_black, values, at_white])
 
 
-def _fit_curves(source: Doubles, target: Doubles) -> list[_Curve]:
+def fit_curves(source: Doubles, target: Doubles) -> list[Curve]:
     """Return the curve of each channel, for quantiles of shape (3, Q)."""
     return list(map(_fit_curve, source, target, strict=True))
 
 
-def _apply_curves(curves: Sequence[_Curve], scenes: Doubles) -> Doubles:
+def _apply_curves(curves: Sequence[Curve], scenes: Doubles) -> Doubles:
     """Return the quantiles, (scenes, 3, Q), after each channel's curve."""
     return np.stack([curve(scenes[:, channel]) for channel, curve in enumerate(curves)], axis=1)
 
@@ -127,7 +109,7 @@ def _variance(deviations: Doubles) -> float:
     return float((deviations**2).sum(0).mean() / max(len(deviations) - 1, 1))
 
 
-def _camera_part(dark: Doubles, clean: Doubles) -> Doubles:
+def camera_part(dark: Doubles, clean: Doubles) -> Doubles:
     """Return the dark scenes' deviations, shrunk to the variance that the camera accounts for."""
     # Clean scenes differ from each other too. Only the variance beyond theirs is the camera's.
     dark_variance = _variance(dark)
@@ -143,50 +125,34 @@ def _pooled(scenes: Doubles) -> Doubles:
     return np.asarray(np.quantile(samples, SHARES, axis=(0, 2)).T)
 
 
-def _tone_curves(dark: Doubles, clean: Doubles) -> list[list[_Curve]]:
+def tone_curves(dark: Doubles, clean: Doubles) -> list[list[Curve]]:
     """Return a curve for each dark scene and channel. Both arguments are (scenes, 3, Q), and no scenes are paired."""
     dark_logs = np.log(dark + _LOG_OFFSET)
     typical_dark_logs = dark_logs.mean(0)
     typical_clean = np.exp(np.log(clean + _LOG_OFFSET).mean(0)) - _LOG_OFFSET
 
-    def curves_to(target_logs: Doubles) -> list[_Curve]:
+    def curves_to(target_logs: Doubles) -> list[Curve]:
         rising = np.maximum.accumulate(np.exp(target_logs) - _LOG_OFFSET, axis=-1)
-        return _fit_curves(typical_clean, np.clip(rising, 0, 255))
+        return fit_curves(typical_clean, np.clip(rising, 0, 255))
 
     # The typical clean scene becomes the typical dark one, and each source adds what its camera did differently.
     darkened_logs = np.log(_apply_curves(curves_to(typical_dark_logs), clean) + _LOG_OFFSET)
-    camera_parts = map(_camera_part, _split_deviations(dark_logs), _split_deviations(darkened_logs), strict=True)
+    camera_parts = map(camera_part, _split_deviations(dark_logs), _split_deviations(darkened_logs), strict=True)
     scene_curves = [curves_to(target_logs) for target_logs in typical_dark_logs + sum(camera_parts)]
     if len(clean) == 1:  # each curve is then exact
         return scene_curves
 
     # One more curve, the same for all, gives the darkened scenes together the levels of the dark ones together.
     darkened = np.vstack([_apply_curves(curves, clean) for curves in scene_curves])
-    corrections = _fit_curves(_pooled(darkened), _pooled(dark))
+    corrections = fit_curves(_pooled(darkened), _pooled(dark))
 
-    def corrected(curve: _Curve, correction: _Curve) -> _Curve:
-        return _Curve(curve.knots, correction(curve.values))
+    def corrected(curve: Curve, correction: Curve) -> Curve:
+        return Curve(curve.knots, correction(curve.values))
 
     return [list(map(corrected, curves, corrections, strict=True)) for curves in scene_curves]
 
 
-def _as_levels(channels: Sequence[Doubles]) -> tuple[Levels, Levels, Levels]:
+def as_levels(channels: Sequence[Doubles]) -> tuple[Levels, Levels, Levels]:
+    """Return three channels' values as a profile holds them."""
     red, green, blue = (tuple(channel.tolist()) for channel in channels)
     return red, green, blue
-
-
-def profiles(measurements: Sequence[Measurement], clean: Sequence[SceneStatistics]) -> list[Profile]:
-    """Return, for each measurement, the profile that makes footage like the clean scenes look like its source."""
-    dark_quantiles = np.array([measurement.quantiles for measurement in measurements])
-    clean_quantiles = np.array([scene.quantiles for scene in clean])
-    # Scenes differ in sharpness by themselves, so only edges that are wider than most clean scenes' count as blur.
-    usual_width = float(np.quantile([scene.edge_width for scene in clean], 0.8))
-    return [
-        Profile(
-            clean_levels=_as_levels([curve.knots for curve in curves]),
-            dark_levels=_as_levels([curve.values for curve in curves]),
-            noise=measurement.noise,
-            blur=max(measurement.edge_width**2 - usual_width**2, 0) ** 0.5,
-        )
-        for measurement, curves in zip(measurements, _tone_curves(dark_quantiles, clean_quantiles), strict=True)
-    ]
