@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from bench.adaptation.adapting import adapt
     from bench.reports.publishing import compare, run
     from bench.scoring.enhancement import score_enhance
-    from bench.scoring.objects import score_det, score_vis
+    from bench.scoring.objects import score_vis
+    from bench.scoring.quality import score_quality
     from bench.scoring.realism import score_realism
     from bench.synthesis.arrays import darken
     from bench.synthesis.transform import Darken
+    from bench.tasks.detection.scoring import score_det
     from darkbench_adapters.errors import InputError
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "run",
     "score_det",
     "score_enhance",
+    "score_quality",
     "score_realism",
     "score_vis",
 ]
@@ -36,8 +39,9 @@ _HOMES = {
     "compare": "bench.reports.publishing",
     "darken": "bench.synthesis.arrays",
     "run": "bench.reports.publishing",
-    "score_det": "bench.scoring.objects",
+    "score_det": "bench.tasks.detection.scoring",
     "score_enhance": "bench.scoring.enhancement",
+    "score_quality": "bench.scoring.quality",
     "score_realism": "bench.scoring.realism",
     "score_vis": "bench.scoring.objects",
 }

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bench.records.verdicts import Verdict, verdict_of
 from bench.reports.grids import Cell, Grid, Value
 from bench.scoring.estimates import Estimate, number
 from bench.scoring.metrics import metric_of
+from bench.scoring.ranking import Verdict, verdict_of
 
 
 class Change(NamedTuple):

@@ -14,8 +14,9 @@ import numpy as np
 
 from bench.runtime.seeds import derive, rng_for
 from bench.scoring import fidelity, kld
-from bench.scoring.objects import score_det, score_vis
+from bench.scoring.objects import score_vis
 from bench.synthesis.measuring import adapt_bank, measure_bank
+from bench.tasks.detection.scoring import score_det
 from darkbench_adapters import masks, registry
 from darkbench_adapters.detection import recipes
 from darkbench_adapters.protocols import BoxSample, Clip, EnhanceSample, Recipe, VisSample

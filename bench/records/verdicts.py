@@ -2,26 +2,17 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from bench.records.record import Record
 from bench.scoring.contrasts import Contrast, mean_contrast, paired_contrasts
-from bench.scoring.estimates import Estimate, Interval
+from bench.scoring.estimates import Estimate
 from bench.scoring.metrics import NEITHER, metric_of
+from bench.scoring.ranking import Difference, Differences, all_differences, difference_of, tied_groups
 from darkbench_adapters.registry import HEAD_SUFFIX
 
 SEEDS_FOR_A_WINNER = 3
 _HALVING_FACTOR = 4  # this many times the seeds, or the test units, halve their part of a standard error
-
-type Verdict = Literal["better", "worse", "tied"]
-
-
-class Difference(NamedTuple):
-    """One score less another, with the verdict for the first."""
-
-    value: float
-    interval: Interval | None  # None where there is no spread to measure, which is a tie
-    verdict: Verdict
 
 
 class Finer(NamedTuple):
@@ -35,7 +26,7 @@ class Verdicts(NamedTuple):
     """All that one column of a table decides. Rows are known by their place in `rows`."""
 
     rows: list[Record]  # the best first
-    differences: dict[tuple[int, int], Difference]  # for every two rows, in either order
+    differences: Differences
     resolution: float | None  # the least true difference that is found 80% of the time
     finer: Finer | None
 
@@ -53,14 +44,7 @@ class Verdicts(NamedTuple):
 
     def groups(self) -> list[list[int]]:
         """Return each largest set of rows within which no two were told apart, the best first."""
-        groups = {frozenset(range(len(self.rows)))}
-        for pair, difference in self.differences.items():
-            if difference.verdict != "better":
-                continue
-            torn = {group for group in groups if group.issuperset(pair)}
-            groups = groups - torn | {group - {place} for group in torn for place in pair}
-            groups = {group for group in groups if not any(group < other for other in groups)}
-        return sorted(map(sorted, groups))
+        return tied_groups(len(self.rows), self.differences)
 
 
 class HeadEffect(NamedTuple):
@@ -110,24 +94,6 @@ def _comparable(records: Sequence[Record], column: str) -> list[Record]:
     return [record for record in records if record.kind != "data" and record.metrics.get(column) is not None]
 
 
-def verdict_of(difference: float, interval: Interval | None, column: str) -> Verdict:
-    """Return the verdict for the first of two scores. A difference without an interval is a tie."""
-    if interval is None or interval[0] <= 0 <= interval[1]:
-        return "tied"
-    return "better" if metric_of(column).better * difference > 0 else "worse"
-
-
-def _difference(contrast: Contrast, column: str, comparisons: int) -> Difference:
-    interval = contrast.interval(comparisons)
-    return Difference(contrast.value, interval, verdict_of(contrast.value, interval, column))
-
-
-def _reversed(difference: Difference) -> Difference:
-    opposite: dict[Verdict, Verdict] = {"better": "worse", "worse": "better", "tied": "tied"}
-    interval = difference.interval and (-difference.interval[1], -difference.interval[0])
-    return Difference(-difference.value, interval, opposite[difference.verdict])
-
-
 def _finer(contrast: Contrast, comparisons: int) -> Finer:
     """Return the fewest seeds that halve the resolution, with a larger test set only if seeds alone are not enough."""
     wanted = contrast.resolution(comparisons) / 2
@@ -145,10 +111,7 @@ def verdicts(records: Sequence[Record], column: str) -> Verdicts | None:
     if len(rows) < 2:
         return None
     contrasts = paired_contrasts([_by_seed(row, column) for row in rows])
-    differences = {}
-    for (first, second), contrast in contrasts.items():
-        differences[first, second] = _difference(contrast, column, len(contrasts))
-        differences[second, first] = _reversed(differences[first, second])
+    differences = all_differences(contrasts, column)
     measurable = {pair: contrast for pair, contrast in contrasts.items() if contrast.has_spread}
     between_rivals = [contrast for pair, contrast in measurable.items() if all(is_ranked(rows[row]) for row in pair)]
     resolutions = {pair: pair.resolution(len(contrasts)) for pair in between_rivals or measurable.values()}
@@ -168,4 +131,4 @@ def head_effect(records: Sequence[Record], column: str) -> HeadEffect | None:
     pairs = [(_by_seed(ranked[name + HEAD_SUFFIX], column), _by_seed(ranked[name], column)) for name in models]
     contrast = mean_contrast(pairs)
     resolution = contrast.resolution(1) if contrast.has_spread else None
-    return HeadEffect(models, _difference(contrast, column, 1), resolution)
+    return HeadEffect(models, difference_of(contrast, column, 1), resolution)

@@ -18,21 +18,38 @@ def _cell(scores: Report, key: str, metric: str) -> Value:
     return Value(scores[key], metric_of(metric).decimals, scores.get("intervals", {}).get(key))
 
 
+def _metric_names(report: Report) -> list[str]:
+    """Return the metrics of a report on one output, or on several ranked ones."""
+    return list(report["rows"][0]["metrics"] if "rows" in report else report["intervals"])
+
+
 def _notes(report: Report) -> list[str]:
     """Return the report's notes, then the metrics' variants, the floor's meaning and what was unavailable."""
     notes = list(report["notes"])
     protocol = report.get("protocol", {})
-    notes += [f"{metric} uses {protocol[metric]}." for metric in report["intervals"] if metric in protocol]
+    notes += [f"{metric} uses {protocol[metric]}." for metric in _metric_names(report) if metric in protocol]
     if floor := report.get("floor"):
         notes.append(f"The floor is one half of the real scenes against the other, on {floor['samples']} frames each.")
     return notes + [f"{name} unavailable: {reason}." for name, reason in report.get("unavailable", {}).items()]
 
 
+def _labelled_title(title: str, report: Report) -> str:
+    """Return the title with what changes the scores' meaning, so that it stays with every line of a CSV file."""
+    protocol = report.get("protocol", {})
+    if protocol.get("shape") == "mask":
+        return f"{title}, masks"
+    if matching := protocol.get("matching"):
+        return f"{title}, with {matching} matching"
+    return title
+
+
+def _main_notes(report: Report) -> list[str]:
+    counts = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in report["counts"].items())
+    return [f"Brackets are 95% intervals. Counts: {counts}.", *_notes(report)]
+
+
 def _metrics_grid(title: str, report: Report) -> Grid:
     """Return the main table: a row for each metric, and a column for each slice, difference and floor."""
-    # In the title, so that it stays with every line of a CSV file.
-    if matching := report.get("protocol", {}).get("matching"):
-        title = f"{title}, with {matching} matching"
     columns: dict[str, Report] = {"score": report}
     if "difference" in report:
         columns["difference"] = report["difference"]
@@ -47,17 +64,42 @@ def _metrics_grid(title: str, report: Report) -> Grid:
     for metric in report["intervals"]:
         cells = [_cell(scores, metric, metric) for scores in columns.values()]
         rows.append([metric, *cells])
-    counts = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in report["counts"].items())
-    notes = [f"Brackets are 95% intervals. Counts: {counts}.", *_notes(report)]
-    return Grid(title, ["metric", *columns], rows, notes)
+    return Grid(title, ["metric", *columns], rows, _main_notes(report))
 
 
-def _classes_grid(per_class: Mapping[str, Report]) -> Grid:
+def _class_metrics(report: Report) -> list[str]:
+    """Return the main metrics, which each class has."""
+    return list(next(iter(report["per_class"].values()))["intervals"])
+
+
+def _classes_grid(report: Report) -> Grid:
+    metrics = _class_metrics(report)
     rows: list[list[Cell]] = []
-    for name, scores in per_class.items():
-        cells = [_cell(scores, metric, metric) for metric in scores["intervals"]]
+    for name, scores in report["per_class"].items():
+        rows.append([name, *(_cell(scores, metric, metric) for metric in metrics)])
+    return Grid("By class", ["class", *metrics], rows)
+
+
+def _image_slices_grid(report: Report) -> Grid:
+    metrics = _class_metrics(report)
+    rows: list[list[Cell]] = []
+    for name, scores in report["image_slices"].items():
+        cells = [Value(scores["counts"]["images"], 0), *(_cell(scores, metric, metric) for metric in metrics)]
+        if "difference" in scores:
+            cells.append(_cell(scores["difference"], metrics[0], metrics[0]))
         rows.append([name, *cells])
-    return Grid("By class", ["class", "AP", "AP50", "AP75"], rows)
+    difference = [f"{metrics[0]} difference"] if "difference" in report else []
+    return Grid("By slice of the images", ["slice", "images", *metrics, *difference], rows)
+
+
+def _ranking_grid(title: str, report: Report) -> Grid:
+    """Return the scores of several outputs, the best first."""
+    metrics = _metric_names(report)
+    rows: list[list[Cell]] = []
+    for row in report["rows"]:
+        scores = row["metrics"] | {"intervals": row["intervals"]}
+        rows.append([row["name"], *(_cell(scores, metric, metric) for metric in metrics)])
+    return Grid(title, ["output", *metrics], rows, _main_notes(report))
 
 
 def _errors_grid(errors: Report) -> Grid:
@@ -69,10 +111,17 @@ def _errors_grid(errors: Report) -> Grid:
 
 
 def score_grids(title: str, report: Report, *, per_class: bool = False) -> list[Grid]:
-    """Return the tables of a score's report: the scores with their notes, then the classes and the errors."""
+    """Return the tables of a score's report: the scores with their notes, then any verdicts, slices and the rest."""
+    title = _labelled_title(title, report)
+    if "rows" in report:
+        from bench.reports.verdict_tables import output_verdict_grids  # it is slow to import
+
+        return [_ranking_grid(title, report), *output_verdict_grids(report)]
     grids = [_metrics_grid(title, report)]
+    if "image_slices" in report:
+        grids.append(_image_slices_grid(report))
     if per_class:
-        grids.append(_classes_grid(report["per_class"]))
+        grids.append(_classes_grid(report))
     if errors := report.get("errors"):
         grids.append(_errors_grid(errors))
     return grids

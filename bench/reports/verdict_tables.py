@@ -1,16 +1,19 @@
 """Verdicts as a table and as JSON: each row against the best, the groups of ties, and the resolution."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from itertools import combinations
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from string import ascii_lowercase
 from typing import Any
 
 from bench.records.record import Record
-from bench.records.verdicts import Difference, HeadEffect, Verdicts, head_effect, verdicts
+from bench.records.verdicts import HeadEffect, Verdicts, head_effect, verdicts
 from bench.reports.grids import Cell, Grid, Value
 from bench.scoring.metrics import metric_of
+from bench.scoring.ranking import Difference, differences_as_json
+
+_LETTERS_NOTE = "Rows that share a letter in a column were not told apart, which does not show them equal."
+_NO_SPREAD_NOTE = "A difference without brackets has no spread to measure it against, so it counts as a tie."
 
 
 def by_column(records: Sequence[Record]) -> dict[str, Verdicts]:
@@ -22,14 +25,24 @@ def _text(value: float, column: str) -> str:
     return f"{value:.{metric_of(column).decimals}f}"
 
 
-def _group_letters(found: Verdicts) -> dict[str, str]:
+def _group_letters(groups: Sequence[Sequence[str]]) -> dict[str, str]:
     """Return, by a row's name, a letter for each group that it is in."""
-    letters = dict.fromkeys((row.name for row in found.rows), "")
-    for number, group in enumerate(found.groups()):
+    letters: dict[str, str] = defaultdict(str)
+    for number, group in enumerate(groups):
         round_number, letter = divmod(number, len(ascii_lowercase))
-        for place in group:
-            letters[found.rows[place].name] += f"{ascii_lowercase[letter]}{round_number or ''}"
-    return letters
+        for name in group:
+            letters[name] += f"{ascii_lowercase[letter]}{round_number or ''}"
+    return dict(letters)
+
+
+def _named_groups(found: Verdicts) -> list[list[str]]:
+    return [[found.rows[place].name for place in group] for group in found.groups()]
+
+
+def _resolution_notes(resolutions: Mapping[str, float | None]) -> list[str]:
+    """Return a note with the resolution of each column that has one."""
+    listed = [f"{column} {_text(resolution, column)}" for column, resolution in resolutions.items() if resolution]
+    return [f"Resolution, the least difference that is found 80% of the time: {', '.join(listed)}."] if listed else []
 
 
 def _minutes_per_seed(records: Sequence[Record]) -> float:
@@ -69,14 +82,12 @@ def _head_note(effect: HeadEffect, column: str) -> str:
 def _notes(records: Sequence[Record], columns: dict[str, Verdicts]) -> list[str]:
     column, first = next(iter(columns.items()))
     notes = [
-        "Rows that share a letter in a column were not told apart, which does not show them equal. Differences are "
-        "paired, count the seeds and the test set, and are corrected for every pair of rows in their column."
+        f"{_LETTERS_NOTE} Differences are paired, count the seeds and the test set, and are corrected for every pair "
+        "of rows in their column."
     ]
     if any(difference.interval is None for (_, other), difference in first.differences.items() if other == first.best):
-        notes.append("A difference without brackets has no spread to measure it against, so it counts as a tie.")
-    resolutions = [f"{name} {_text(found.resolution, name)}" for name, found in columns.items() if found.resolution]
-    if resolutions:
-        notes.append(f"Resolution, the least difference that is found 80% of the time: {', '.join(resolutions)}.")
+        notes.append(_NO_SPREAD_NOTE)
+    notes += _resolution_notes({name: found.resolution for name, found in columns.items()})
     if first.finer:
         notes.append(_finer_note(records, column, first))
     if effect := head_effect(records, column):
@@ -90,7 +101,7 @@ def verdict_grids(records: Sequence[Record]) -> list[Grid]:
     if not columns:
         return []
     column, first = next(iter(columns.items()))
-    letters = [_group_letters(found) for found in columns.values()]
+    letters = [_group_letters(_named_groups(found)) for found in columns.values()]
     rows: list[list[Cell]] = []
     for place, record in enumerate(first.rows):
         against_best: list[Cell] = ["", ""]
@@ -103,9 +114,31 @@ def verdict_grids(records: Sequence[Record]) -> list[Grid]:
     return [Grid(title, ["row", f"{column} less {best}", "verdict", *columns], rows, _notes(records, columns))]
 
 
-def _difference_as_json(difference: Difference, column: str) -> dict[str, Any]:
-    low, high = difference.interval or (None, None)
-    return {"metric": column, "value": difference.value, "low": low, "high": high, "verdict": difference.verdict}
+def output_verdict_grids(report: Mapping[str, Any]) -> list[Grid]:
+    """Return the table of verdicts between the outputs that `bench score` ranked, or nothing if it has none."""
+    metric = report["ranked_by"]
+    if metric is None:
+        return []
+    best = report["rows"][0]["name"]
+    leads = {entry["b"]: entry for entry in report["differences"] if (entry["a"], entry["metric"]) == (best, metric)}
+    letters = [_group_letters(groups) for groups in report["groups"].values()]
+    rows: list[list[Cell]] = []
+    for name in (row["name"] for row in report["rows"]):
+        against_best: list[Cell] = ["", ""]
+        if lead := leads.get(name):
+            interval = None if lead["low"] is None else (lead["low"], lead["high"])
+            value, interval, verdict = Difference(lead["value"], interval, lead["verdict"]).reversed()
+            against_best = [Value(value, metric_of(metric).decimals, interval), verdict]
+        rows.append([name, *against_best, *(of_metric[name] for of_metric in letters)])
+    notes = [
+        f"{_LETTERS_NOTE} Differences are paired, and are corrected for every pair of rows in their column. They count "
+        "the chance in the test set, but not that in training."
+    ]
+    if any(lead["low"] is None for lead in leads.values()):
+        notes.append(_NO_SPREAD_NOTE)
+    notes += _resolution_notes(report["resolution"])
+    columns = ["output", f"{metric} less {best}", "verdict", *report["groups"]]
+    return [Grid(f"Verdicts against {best}, and groups", columns, rows, notes)]
 
 
 def verdicts_as_json(records: Sequence[Record]) -> dict[str, Any]:
@@ -116,13 +149,11 @@ def verdicts_as_json(records: Sequence[Record]) -> dict[str, Any]:
     effects = {}
     for column, found in columns.items():
         names = [record.name for record in found.rows]
-        for first, second in combinations(range(len(names)), 2):
-            difference = _difference_as_json(found.differences[first, second], column)
-            differences.append({"a": names[first], "b": names[second], **difference})
-        groups[column] = [[names[place] for place in group] for group in found.groups()]
+        differences += differences_as_json(names, found.differences, column)
+        groups[column] = _named_groups(found)
         if effect := head_effect(records, column):
             about = {"models": effect.models, "resolution": effect.resolution}
-            effects[column] = _difference_as_json(effect.difference, column) | about
+            effects[column] = effect.difference.as_json(column) | about
     return {
         "differences": differences or None,
         "resolution": {column: found.resolution for column, found in columns.items()} or None,

@@ -118,13 +118,14 @@ class Ranking(NamedTuple):
     group: Ints  # the jackknife group of their units
     rank_in_unit: Ints  # among the predictions of their unit and class, from 0
     candidates: Ints  # the positions, in this ranking, of those with an IoU high enough to match something
+    close_pairs: Pairs  # each candidate's pairs that have such an IoU and one class
     cap: int
 
 
 def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     """Return the ranking of the `keep` best predictions of each unit, and of those the `cap` best of each class."""
     predictions = problem.predictions
-    order = np.argsort(-predictions.score, kind="stable")
+    order = _best_first(predictions.score)
     if keep is not None:
         order = order[_ranks_in_unit(predictions.unit[order], np.zeros_like(order)) < keep]
     narrow_labels = predictions.label.astype(np.min_scalar_type(len(problem.classes)))  # these sort faster
@@ -135,17 +136,44 @@ def rank(problem: Problem, cap: int = 100, keep: int | None = None) -> Ranking:
     within_cap = rank_in_unit < cap
     order = order[within_cap]
 
-    close_pairs = np.flatnonzero(problem.pairs.overlap >= THRESHOLDS[0])
-    is_candidate = np.zeros(len(predictions.unit), bool)
-    is_candidate[np.searchsorted(problem.pairs.offset, close_pairs, side="right") - 1] = True
+    candidates, close_pairs = _close_pairs(problem, order)
     return Ranking(
         order=order,
         label=label[within_cap],
         group=problem.groups()[unit[within_cap]],
         rank_in_unit=rank_in_unit[within_cap],
-        candidates=np.flatnonzero(is_candidate[order]),
+        candidates=candidates,
+        close_pairs=close_pairs,
         cap=cap,
     )
+
+
+def _best_first(scores: Floats) -> Ints:
+    """Return the indices of the scores from the highest to the lowest. Equal scores keep their order."""
+    # NumPy vectorises only its unstable sorts, and two of those take half as long as a stable one.
+    order = np.argsort(-scores)
+    sorted_scores = scores[order]
+    distinct_above = np.cumsum(np.diff(sorted_scores, prepend=sorted_scores[:1]) != 0)
+    index_bits = len(scores).bit_length()
+    stable: Ints = np.sort(distinct_above << index_bits | order) & ((1 << index_bits) - 1)
+    return stable
+
+
+def _close_pairs(problem: Problem, order: Ints) -> tuple[Ints, Pairs]:
+    """Return the positions in `order` of the predictions that could match a truth, and their pairs that could."""
+    pairs = problem.pairs
+    close = np.flatnonzero(pairs.overlap >= THRESHOLDS[0])
+    prediction = np.searchsorted(pairs.offset, close, side="right") - 1
+    position_of = np.full(len(problem.predictions.unit), -1)
+    position_of[order] = np.arange(len(order))
+    position = position_of[prediction]
+    could_match = (position >= 0) & (
+        problem.predictions.label[prediction] == problem.ground_truth.label[pairs.truth[close]]
+    )
+    position = position[could_match]
+    close = close[could_match][np.argsort(position, kind="stable")]
+    candidates, counts = np.unique_counts(position)
+    return candidates, Pairs(np.concatenate([[0], np.cumsum(counts)]), pairs.truth[close], pairs.overlap[close])
 
 
 @kernel
@@ -172,41 +200,36 @@ def match(
     A prediction that matches an `ignored` truth is ignored. One that matches nothing is a false positive, or is
     ignored if it is flagged as `outside` the size band.
     """
-    truths = problem.ground_truth
-    pairs = problem.pairs
-    if_unmatched = np.where(outside[ranking.order], np.int8(IGNORED), np.int8(FALSE_POSITIVE))
+    if_unmatched = np.where(outside, np.int8(IGNORED), np.int8(FALSE_POSITIVE))[ranking.order]
     outcomes = np.tile(if_unmatched, (len(thresholds), 1))
-    positions = ranking.candidates
-    indices = ranking.order[positions]
-    candidates = np.column_stack(
-        [positions, ranking.label[positions], pairs.offset[indices], pairs.offset[indices + 1]]
+    matched = _match(
+        ranking.candidates, *ranking.close_pairs, problem.ground_truth.crowd, ignored, thresholds, outcomes
     )
-    matched = _match(candidates, pairs.truth, pairs.overlap, truths.label, truths.crowd, ignored, thresholds, outcomes)
     return outcomes, matched
 
 
 @kernel
 def _match(
     candidates: Ints,
+    offset: Ints,
     pair_truth: Ints,
     pair_iou: Floats,
-    truth_label: Ints,
     crowd: Flags,
     ignored: Flags,
     thresholds: Floats,
     outcomes: Outcomes,
 ) -> Flags:
     """Write the outcomes of the candidates that match, and return which truths were matched at each threshold."""
-    matched = np.zeros((thresholds.size, truth_label.size), np.bool_)
-    for position, label, first_pair, stop_pair in candidates:
+    matched = np.zeros((thresholds.size, crowd.size), np.bool_)
+    for candidate, position in enumerate(candidates):
         for level, threshold in enumerate(thresholds):
             best = -1
             best_iou = threshold
             reaches_threshold = False
-            for pair in range(first_pair, stop_pair):
+            for pair in range(offset[candidate], offset[candidate + 1]):
                 truth = pair_truth[pair]
                 iou = pair_iou[pair]
-                if iou < threshold or truth_label[truth] != label:
+                if iou < threshold:
                     continue
                 reaches_threshold = True
                 if matched[level, truth] and not crowd[truth]:

@@ -18,10 +18,11 @@ from bench.runtime.files import first_few, read_bytes
 from darkbench_adapters.errors import InputError
 
 MAX_BYTES = 8 << 30
+MAX_SIDE = 30_000
 
 Id = int | float | str
 Flag = bool | int | None
-Side = Annotated[int, Meta(ge=1, le=30_000)]
+Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 
 
 class Rle(Struct, gc=False):
@@ -104,6 +105,13 @@ class TrueBox(Struct, gc=False):
     difficult: Any = None  # VOC's flag, which converters write as a number, as text or as true
 
 
+class TrueMask(TrueBox, gc=False):
+    """A ground-truth mask on a still image. It needs no box."""
+
+    bbox: Box = msgspec.field(default_factory=lambda: Box(0.0, 0.0, 0.0, 0.0))
+    segmentation: Mask = None
+
+
 class PredictedTrack(Struct, omit_defaults=True):
     """A predicted track. Its names, where it has them, count for more than its ids."""
 
@@ -124,6 +132,18 @@ class PredictedBox(Struct, gc=False, omit_defaults=True):
     bbox: Box
     file_name: str | None = None
     category_name: str | None = None
+
+
+class PredictedMask(Struct, gc=False):
+    """A predicted mask on a still image. Its names, where it has them, count for more than its ids."""
+
+    image_id: Id
+    category_id: Id
+    score: float | None
+    segmentation: Mask = None
+    file_name: str | None = None
+    category_name: str | None = None
+    bbox: list[float] | None = None
 
 
 class VideoTruth[Annotation](Struct):
@@ -158,15 +178,18 @@ class FileFormat(NamedTuple):
 
 YOUTUBE_VIS = FileFormat("vis", "YouTube-VIS", frozenset({"videos", "video_id"}), VideoTruth, TrueTrack)
 COCO = FileFormat("det", "COCO", frozenset({"images", "image_id"}), ImageTruth, TrueBox)
+COCO_MASKS = COCO._replace(annotation_type=TrueMask)
 FORMATS = {file_format.name: file_format for file_format in (YOUTUBE_VIS, COCO)}
 
 
-def read_json(path: Path, shape: Any, format_name: str, *, results: bool) -> Any:
+def read_json(path: Path, shape: Any, format_name: str, *, results: bool, content: bytes | None = None) -> Any:
     """Return a JSON file decoded as the type `shape`, or raise an InputError that says what is wrong with it.
 
     `format_name` is a key of FORMATS. It and `results` say which kind of file is expected, for the error's message.
+    If the `content` is given, `path` only names it in messages.
     """
-    content = read_bytes(path, MAX_BYTES)
+    if content is None:
+        content = read_bytes(path, MAX_BYTES)
     gc_was_enabled = gc.isenabled()
     gc.disable()  # millions of new objects, none of them garbage
     try:
@@ -240,16 +263,16 @@ def _unit_of_error(document: Any, message: str) -> str:
 
 
 def read_truth(
-    path: Path, file_format: FileFormat, slice_by: Sequence[str]
+    path: Path, file_format: FileFormat, slice_by: Sequence[str], content: bytes | None = None
 ) -> tuple[Any, dict[str, NDArray[np.bool_]]]:
     """Return a ground-truth file that has annotations, and the members of each slice.
 
-    NOD's `isextreme` is always sliced by, where the file has it.
+    NOD's `isextreme` is always sliced by, where the file has it. `content` is as for `read_json`.
     """
     requested = [slice_by] if isinstance(slice_by, str) else slice_by
     fields = list(dict.fromkeys([*requested, "isextreme"]))
     shape = file_format.truth_type[_with_flags(file_format.annotation_type, fields)]
-    truth = read_json(path, shape, file_format.name, results=False)
+    truth = read_json(path, shape, file_format.name, results=False, content=content)
     return truth, _slices(path, require_annotations(path, truth.annotations), fields, requested)
 
 
@@ -265,7 +288,8 @@ def _slices(
     """Return, for each field that the annotations have, the flags of those where it is true and where it is not."""
     slices: dict[str, NDArray[np.bool_]] = {}
     for index, field in enumerate(fields):
-        values = [getattr(annotation, f"flag{index}", getattr(annotation, field, None)) for annotation in annotations]
+        attribute = f"flag{index}" if hasattr(annotations[0], f"flag{index}") else field
+        values = list(map(attrgetter(attribute), annotations))
         if all(value is None for value in values):
             if field in requested:
                 raise InputError(f"{path}: no annotation has a field {field!r} to slice by.")

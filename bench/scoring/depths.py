@@ -23,6 +23,17 @@ class Peak(NamedTuple):
     name: str  # of the frame, for messages
 
 
+def check_white_level(white_level: int | None) -> None:
+    """Refuse a white level that 16 bits cannot hold."""
+    if white_level is not None and not 1 <= white_level <= FULL_RANGE:
+        raise InputError(f"The white level must be from 1 to {FULL_RANGE}, not {white_level}.")
+
+
+def white_of(frame: Pixels, white_level: int | None) -> int:
+    """Return the value of white in a frame."""
+    return 255 if frame.dtype == np.uint8 else white_level or FULL_RANGE
+
+
 def peak_of(frame: Pixels, name: str, white_level: int | None) -> Peak:
     """Return a frame's peak, and refuse one above the white level."""
     if frame.dtype == np.uint8:
@@ -38,12 +49,11 @@ def peak_of(frame: Pixels, name: str, white_level: int | None) -> Peak:
 
 def on_one_scale(reference: Pixels, output: Pixels, white_level: int | None) -> tuple[Pixels, Pixels, int]:
     """Return both frames at one depth, with their value of white."""
-    white = white_level or FULL_RANGE
     if reference.dtype == output.dtype:
-        return reference, output, 255 if reference.dtype == np.uint8 else white
+        return reference, output, white_of(reference, white_level)
 
     def stretched(frame: Pixels) -> Pixels:
-        factor = FULL_RANGE / (255 if frame.dtype == np.uint8 else white)
+        factor = FULL_RANGE / white_of(frame, white_level)
         return np.asarray(np.rint(frame * factor), np.uint16)
 
     return stretched(reference), stretched(output), FULL_RANGE

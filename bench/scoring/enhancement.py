@@ -1,52 +1,37 @@
 """Scoring enhanced frames against their references."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import cv2
 import numpy as np
 
-from bench.media.footage import Footage
-from bench.media.images import read_deep
+from bench.media.finding import is_one_scene
 from bench.runtime.files import StrPath
 from bench.runtime.progress import track
 from bench.runtime.threads import in_parallel
-from bench.scoring import depths
-from bench.scoring.estimates import (
-    Floats,
-    Scores,
-    coverage,
-    differences,
-    groups_of,
-    interval_notes,
-    mean_of,
-    summary,
-    undefined,
-)
+from bench.scoring import depths, frames
+from bench.scoring.estimates import Floats, Scores, coverage, differences, interval_notes, summary
 from bench.scoring.fidelity import Pixels
 from bench.scoring.metrics import (
     CompareFrames,
+    FrameChange,
     FrameNetwork,
     Metric,
     all_metrics,
     choose_metrics,
+    flicker_scorers,
     frame_metrics,
     frame_scorers,
 )
-from bench.scoring.pairs import Scene, paired
+from bench.scoring.pairs import Paired, Scene, paired, paired_outputs
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.weights.pretrained import WeightsUnavailable
 
 Matching = Literal["histogram", "mean"]
-
-_RUNS_OF_FRAMES = 10  # into which a single video is cut for its interval
-_PAIRING_NOTES = {
-    "affix": "Names were paired without their common prefix, suffix and zero padding, such as {}.",
-    "order": "The two sides share no frame names, so frames were paired in order, such as {}.",
-}
 
 
 class _LoadedMetric(NamedTuple):
@@ -66,6 +51,16 @@ class _FramePair(NamedTuple):
     reference_name: str
     output_name: str
     white_level: int | None
+
+
+class _ReadPair(NamedTuple):
+    """A reference frame and its output at one depth, and the largest value that each had in its file."""
+
+    reference: Pixels
+    output: Pixels
+    white: int
+    reference_peak: depths.Peak
+    output_peak: depths.Peak
 
 
 class _FrameResult(NamedTuple):
@@ -95,7 +90,7 @@ def _mean_grey(frame: Pixels) -> Any:
     return np.dot(cv2.mean(frame)[:3], (0.299, 0.587, 0.114))
 
 
-def _load_metric(name: str, device: str | None) -> _LoadedMetric:
+def _load_metric(name: str, device: str | None, weights: Path | None = None) -> _LoadedMetric:
     """Return a frame metric with its function. Raise WeightsUnavailable if its network cannot be loaded."""
     declarations = all_metrics()
     scorers = frame_scorers(declarations.values())
@@ -103,51 +98,38 @@ def _load_metric(name: str, device: str | None) -> _LoadedMetric:
         raise unknown("metric", name, scorers)
     scorer = scorers[name]
     if isinstance(scorer, FrameNetwork):
-        return _LoadedMetric(declarations[name], scorer.load(device), scorer.min_side, is_network=True)
+        compare = scorer.load(weights, device) if scorer.accepts_weights_file else scorer.load(device)
+        return _LoadedMetric(declarations[name], compare, scorer.min_side, is_network=True)
     return _LoadedMetric(declarations[name], scorer.compare, scorer.min_side, is_network=False)
-
-
-def _frames_or_paths(footage: Footage) -> Iterator[Pixels | Path]:
-    """Stream frames at their stored bit depth, or the paths of plain images."""
-    if footage.size:
-        return footage.frames()
-    return footage.deep_frames() if footage.is_video else iter(footage.files)
-
-
-def _frame_name(footage: Footage, index: int) -> str:
-    return f"{footage.files[0]}, frame {index}" if footage.is_video else str(footage.files[index])
 
 
 def _frame_pairs(scenes: Sequence[Scene]) -> Iterator[_FramePair]:
     for reference, output in scenes:
-        frames = zip(_frames_or_paths(reference), _frames_or_paths(output), strict=False)
-        for index, (reference_frame, output_frame) in enumerate(frames):
-            reference_name = _frame_name(reference, index)
-            output_name = _frame_name(output, index)
+        both = zip(frames.frames_or_paths(reference), frames.frames_or_paths(output), strict=False)
+        for index, (reference_frame, output_frame) in enumerate(both):
+            reference_name = frames.frame_name(reference, index)
+            output_name = frames.frame_name(output, index)
             yield _FramePair(reference_frame, output_frame, reference_name, output_name, reference.white_level)
 
 
-def _decoded(frame: Pixels | Path) -> Pixels:
-    return read_deep(frame) if isinstance(frame, Path) else frame
-
-
-def _score_pair(metrics: Sequence[_LoadedMetric], matching: Matching | None, pair: _FramePair) -> _FrameResult:
-    reference = _decoded(pair.reference)
-    output = _decoded(pair.output)
+def _read_pair(pair: _FramePair, matching: Matching | None) -> _ReadPair:
+    reference = frames.decoded(pair.reference)
+    output = frames.decoded(pair.output)
     size = f"{reference.shape[1]}x{reference.shape[0]}"
     output_size = f"{output.shape[1]}x{output.shape[0]}"
     if output_size != size:
         raise InputError(f"{pair.output_name} is {output_size}, but its reference {pair.reference_name} is {size}.")
-    for metric in metrics:
-        if min(reference.shape[:2]) < metric.min_side:
-            raise InputError(
-                f"{pair.reference_name}: it is {size}, but {metric.declaration.name} needs "
-                f"{metric.min_side} pixels a side."
-            )
     reference_peak = depths.peak_of(reference, pair.reference_name, pair.white_level)
     output_peak = depths.peak_of(output, pair.output_name, pair.white_level)
     reference, output, white = depths.on_one_scale(reference, output, pair.white_level)
     output = match_to_reference(output, reference, matching, white)
+    return _ReadPair(reference, output, white, reference_peak, output_peak)
+
+
+def _score_pair(metrics: Sequence[_LoadedMetric], matching: Matching | None, pair: _FramePair) -> _FrameResult:
+    reference, output, white, reference_peak, output_peak = _read_pair(pair, matching)
+    for metric in metrics:
+        frames.check_size(reference, pair.reference_name, metric.declaration.name, metric.min_side)
     values = [float(metric.compare(reference, output, white)) for metric in metrics]
     return _FrameResult(values, reference_peak, output_peak)
 
@@ -173,17 +155,7 @@ def _scores_and_notes(
     scenes: Sequence[Scene], metrics: Sequence[_LoadedMetric], matching: Matching | None
 ) -> tuple[Scores, list[str]]:
     values_by_scene, notes = _frame_values(scenes, metrics, matching)
-    if len(scenes) > 1:
-        values = np.array([scene_values.mean(0) for scene_values in values_by_scene])
-        groups = groups_of(len(scenes))
-    else:  # within one video, runs of frames are the nearest thing to independent units
-        values = values_by_scene[0]
-        groups = np.arange(len(values)) * min(_RUNS_OF_FRAMES, len(values)) // len(values)
-    scores = {
-        metric.declaration.name: mean_of(values[:, column], groups, metric.declaration.bounds)
-        for column, metric in enumerate(metrics)
-    }
-    return scores, notes
+    return frames.scene_means(values_by_scene, [metric.declaration for metric in metrics]), notes
 
 
 def scene_scores(
@@ -199,25 +171,62 @@ def pair_up(reference: Path, output: Path) -> list[Scene]:
     return paired(reference, output).scenes
 
 
-def _scenes_and_notes(reference: Path, output: Path, white_level: int | None) -> tuple[list[Scene], bool, list[str]]:
-    """Return the paired scenes, whether any was paired in order, and notes on how they were paired."""
-    scenes, examples = paired(reference, output)
-    if white_level is not None:
-        scenes = [
-            (replace(references, white_level=white_level), replace(outputs, white_level=white_level))
-            for references, outputs in scenes
-        ]
-    notes = [_PAIRING_NOTES[rule].format(example) for rule, example in examples.items() if rule in _PAIRING_NOTES]
-    return scenes, "order" in examples, notes
+def _from_0_to_1(frame: Pixels, white: int) -> np.ndarray:
+    return frame.astype(np.float32) / white
 
 
-def _load_available(names: Sequence[str], device: str | None) -> tuple[list[_LoadedMetric], dict[str, str]]:
+def _score_step(
+    scorers: Sequence[FrameChange], step: tuple[Sequence[_ReadPair], Sequence[_ReadPair]]
+) -> list[list[float]]:
+    """Return the flicker between two frames, as (outputs, metrics). Each frame has a pair for each output."""
+    references = [_from_0_to_1(pairs[0].reference, pairs[0].white) for pairs in step]
+    compares = [scorer.given_reference(*references) for scorer in scorers]
+    values = []
+    for before_and_after in zip(*step, strict=True):
+        before, after = (_from_0_to_1(pair.output, pair.white) for pair in before_and_after)
+        values.append([float(compare(before, after)) for compare in compares])
+    return values
+
+
+def _video_flicker(video: Sequence[Scene], scorers: Sequence[FrameChange], matching: Matching | None) -> Floats:
+    """Return the flicker of one video, which has a scene for each output, as (outputs, steps, metrics)."""
+    unread = zip(*(_frame_pairs([scene]) for scene in video), strict=False)
+    read = in_parallel(lambda pairs: [_read_pair(pair, matching) for pair in pairs], unread)
+    # A change of size is a cut.
+    steps = (step for step in pairwise(read) if step[0][0].reference.shape == step[1][0].reference.shape)
+    reference, _ = video[0]
+    values = list(track(in_parallel(partial(_score_step, scorers), steps), "flicker", reference.length - 1))
+    return np.array(values).reshape(-1, len(video), len(scorers)).swapaxes(0, 1)
+
+
+def _flicker_scores(videos: Sequence[Sequence[Scene]], names: Sequence[str], matching: Matching | None) -> list[Scores]:
+    """Return each output's flicker. Each video has a scene for each output."""
+    metrics = [all_metrics()[name] for name in names]
+    scorers = list(flicker_scorers(metrics).values())
+    by_video = [_video_flicker(video, scorers, matching) for video in videos]
+    return [frames.scene_means(of_output, metrics) for of_output in zip(*by_video, strict=True)]
+
+
+def _shows_one_scene(scene: Scene) -> bool:
+    reference, output = scene
+    return reference.is_video or output.is_video or is_one_scene(reference.files)
+
+
+def _videos(pairings: Sequence[Paired], *, only_evident: bool) -> list[tuple[Scene, ...]]:
+    """Return each sequence of frames, with a scene for each output. `only_evident` leaves out folders of stills."""
+    sequences = zip(*(pairing.sequences() for pairing in pairings), strict=True)
+    return [scenes for scenes in sequences if not only_evident or _shows_one_scene(scenes[0])]
+
+
+def _load_available(
+    names: Sequence[str], device: str | None, weights: Mapping[str, Path]
+) -> tuple[list[_LoadedMetric], dict[str, str]]:
     """Return the metrics that can be loaded, and for each of the others the reason why not."""
     loaded = []
     unavailable = {}
     for name in names:
         try:
-            loaded.append(_load_metric(name, device))
+            loaded.append(_load_metric(name, device, weights.get(name)))
         except WeightsUnavailable as error:
             unavailable[name] = str(error)
     return loaded, unavailable
@@ -225,60 +234,83 @@ def _load_available(names: Sequence[str], device: str | None) -> tuple[list[_Loa
 
 def _variants(names: Sequence[str]) -> dict[str, str]:
     """Return the declared variant of each of these metrics that has one."""
-    scorers = frame_scorers(all_metrics()[name] for name in names)
-    return {
-        name: scorer.variant for name, scorer in scorers.items() if isinstance(scorer, FrameNetwork) and scorer.variant
-    }
+    scorers = {name: all_metrics()[name].computed_by for name in names}
+    kinds = (FrameNetwork, FrameChange)
+    return {name: scorer.variant for name, scorer in scorers.items() if isinstance(scorer, kinds) and scorer.variant}
+
+
+def _check_options(outputs: Sequence[StrPath], match: Matching | None, against: StrPath | None) -> None:
+    frames.check_output_count(outputs)
+    if match is not None and match not in get_args(Matching):
+        raise unknown("matching", str(match), get_args(Matching))
+    if against is not None and len(outputs) > 1:
+        raise InputError(
+            f"Several outputs are all compared with each other. List {against} with them, without --against."
+        )
 
 
 def score_enhance(
     reference: StrPath,
     output: StrPath,
-    *,
+    *other_outputs: StrPath,
     metrics: Sequence[str] | None = None,
     match: Matching | None = None,
     against: StrPath | None = None,
     white_level: int | None = None,
+    alexnet_weights: StrPath | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Return PSNR, SSIM and LPIPS of two images, videos or folders, with 95% intervals.
+    """Return PSNR, SSIM and LPIPS of an image, a video or a folder against its reference, with 95% intervals.
 
-    `metrics` chooses among these and the frame metrics of extensions; by default all are computed.
+    Video also gets MABD and warp_error, which measure flicker. Several outputs are ranked, with verdicts.
+    `metrics` chooses among these, LPIPS_Alex and the frame metrics of extensions.
     `match` first fits each output to its reference's "histogram" or "mean". `against` adds the paired
     difference from another output. `white_level` is the value of white in 16-bit images, such as 1023 for 10 bits.
+    `alexnet_weights` is a local copy of torchvision's AlexNet, for LPIPS_Alex.
     """
-    names = choose_metrics(metrics, frame_metrics())
-    if match is not None and match not in get_args(Matching):
-        raise unknown("matching", str(match), get_args(Matching))
-    if white_level is not None and not 1 <= white_level <= depths.FULL_RANGE:
-        raise InputError(f"The white level must be from 1 to {depths.FULL_RANGE}, not {white_level}.")
+    outputs = list(map(Path, [output, *other_outputs]))
+    _check_options(outputs, match, against)
+    depths.check_white_level(white_level)
+    of_frames = list(frame_scorers(all_metrics().values()))
+    of_flicker = list(flicker_scorers(all_metrics().values()))
+    weights = {} if alexnet_weights is None else {"LPIPS_Alex": Path(alexnet_weights)}
+    names = choose_metrics([*frame_metrics(), *weights] if metrics is None else metrics, of_frames + of_flicker)
 
-    scenes, paired_by_order, notes = _scenes_and_notes(Path(reference), Path(output), white_level)
-    baseline_scenes = None
+    baselines = [] if against is None else [Path(against)]
+    pairings, notes = paired_outputs(Path(reference), outputs + baselines, white_level)
+    videos = _videos(pairings, only_evident=metrics is None)
+    if videos and metrics is None:
+        names += of_flicker
+    loaded, unavailable = _load_available([name for name in names if name in of_frames], device, weights)
+    scores = []
+    for pairing in pairings:
+        frame_scores, depth_notes = _scores_and_notes(pairing.scenes, loaded, match)
+        scores.append(frame_scores)
+        notes += [note for note in depth_notes if note not in notes]
+    scenes = pairings[0].scenes
+    frame_count = sum(references.length for references, _ in scenes)
+    counts = {"scenes": len(scenes), "frames": frame_count}
+    flicker_names = [name for name in names if name in of_flicker]
+    if flicker_names and videos:
+        flicker = _flicker_scores(videos, flicker_names, match)
+        scores = [frame_scores | of_output for frame_scores, of_output in zip(scores, flicker, strict=True)]
+        counts["videos"] = len(videos)
+    else:
+        unavailable |= dict.fromkeys(flicker_names, "flicker needs a video, or a folder of its frames")
+
+    report = frames.outputs_report(outputs, scores[: len(outputs)], names)
     if against is not None:
-        baseline_scenes, _, baseline_notes = _scenes_and_notes(Path(reference), Path(against), white_level)
-        notes += [f"In {against}: {note}" for note in baseline_notes]
-        if len(baseline_scenes) != len(scenes):
-            raise InputError(f"{against} and {output} must both be videos or both be folders.")
-
-    loaded, unavailable = _load_available(names, device)
-    scores, depth_notes = _scores_and_notes(scenes, loaded, match)
-    notes += depth_notes
-    report = summary({name: scores.get(name, undefined()) for name in names})
-    if baseline_scenes is not None:
-        baseline_scores, baseline_notes = _scores_and_notes(baseline_scenes, loaded, match)
-        notes += [note for note in baseline_notes if note not in notes]
-        report["difference"] = summary(differences(scores, baseline_scores))
+        report["difference"] = summary(differences(*scores))
+        report["notes"] = interval_notes(report, report["difference"])
     if match is not None:
         notes.append(f"With {match} matching to the reference: not comparable with plain scores.")
-
-    frames = sum(references.length for references, _ in scenes)
-    coverage_note = f"{frames:,} of {frames:,} reference frames were scored, and each has an output."
+    coverage_note = f"{frame_count:,} of {frame_count:,} reference frames were scored, and each has an output."
+    paired_by_order = any("order" in pairing.examples for pairing in pairings[: len(outputs)])
     protocol = {"matching": match, "paired_by_order": paired_by_order, "white_level": white_level, **_variants(names)}
     return report | {
         "protocol": protocol,
-        "counts": {"scenes": len(scenes), "frames": frames},
-        "coverage": coverage(frames, frames),
-        "notes": [coverage_note, *notes, *interval_notes(report, report.get("difference", report))],
+        "counts": counts,
+        "coverage": coverage(frame_count, frame_count),
+        "notes": [coverage_note, *notes, *report["notes"]],
         "unavailable": unavailable,
     }

@@ -46,6 +46,8 @@ class Estimate(NamedTuple):
 
     def interval(self) -> Interval | None:
         """Return the 95% interval, or None where the test units are too few or too alike to show a spread."""
+        if not math.isfinite(self.value):
+            return None
         return _student_interval(self.value, self.variance(), len(self.left_out) - 1, self.bounds)
 
 

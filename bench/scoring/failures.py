@@ -30,7 +30,7 @@ class Failures(NamedTuple):
 
     lost: Scores  # AP50
     counts: dict[str, int]
-    identity_switches: int | None  # None for boxes
+    identity_switches: int | None  # None for stills
 
 
 class _Errors(NamedTuple):
@@ -102,7 +102,7 @@ def _identity_targets(problem: Problem, order: Ints, members: Flags, matched: Fl
 
 
 def _classify(
-    problem: Problem, order: Ints, false_positives: Flags, matched: Flags, framewise_ious: Floats | None
+    problem: Problem, order: Ints, false_positives: Flags, matched: Flags, framewise_ious: Floats | None, shape: str
 ) -> dict[str, _Errors]:
     """Return the false positives by kind. Each is of the first kind that fits it."""
     same_class_iou, same_class_truth = _nearest_truths(problem, order, same_class=True)
@@ -121,8 +121,7 @@ def _classify(
     if framewise_ious is not None:
         members = take(framewise_ious[order] >= MATCH_IOU)
         kinds["identity"] = _Errors(members, _identity_targets(problem, order, members, matched))
-    localisation = "box" if framewise_ious is None else "mask"
-    kinds[localisation] = _Errors(
+    kinds[shape] = _Errors(
         take(np.maximum(same_class_iou, other_class_iou) >= _BACKGROUND_IOU),
         np.where(same_class_iou >= _BACKGROUND_IOU, same_class_truth, _NO_TARGET),
     )
@@ -138,8 +137,11 @@ def _best_for_each_target(errors: _Errors, scores: Floats, matched: Flags) -> In
     return fixable[first_of_each_target]
 
 
-def explain(problem: Problem, ranking: Ranking, videos: Sequence[FrameOverlaps]) -> Failures:
-    """Return what each kind of error costs at IoU 0.5. `videos` is empty for boxes, which have no identity."""
+def explain(problem: Problem, ranking: Ranking, videos: Sequence[FrameOverlaps], shape: str) -> Failures:
+    """Return what each kind of error costs at IoU 0.5.
+
+    `videos` is empty for stills, which have no identity. `shape` is "box" or "mask", and names the errors of position.
+    """
     truths = problem.ground_truth
     order = ranking.order
     scores = problem.predictions.score[order]
@@ -163,7 +165,7 @@ def explain(problem: Problem, ranking: Ranking, videos: Sequence[FrameOverlaps])
     missed = ~matched & ~truths.crowd
     gains = {}
     counts = {}
-    for kind, errors in _classify(problem, order, outcomes == FALSE_POSITIVE, matched, framewise_ious).items():
+    for kind, errors in _classify(problem, order, outcomes == FALSE_POSITIVE, matched, framewise_ious, shape).items():
         fixed = _best_for_each_target(errors, scores, matched)
         fixed_outcomes = np.where(errors.members, IGNORED, outcomes).astype(np.int8)
         fixed_outcomes[fixed] = TRUE_POSITIVE

@@ -6,6 +6,7 @@ This module imports no NumPy, so that help and lists are instant. It names funct
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bench.runtime.extensions import with_extensions
@@ -16,6 +17,8 @@ from darkbench_adapters.weights.pretrained import DINOV2_SMALL, FID_INCEPTION, V
 # Takes the reference, the output and the value of white. The frames are RGB arrays (height, width, 3) of one type,
 # uint8 or uint16.
 type CompareFrames = Callable[[Any, Any, int], float]
+type MeasureFrame = Callable[[Any, int], float]  # takes one such frame and the value of white
+type CompareChange = Callable[[Any, Any], float]  # takes two neighbouring frames, as float32 RGB from 0 to 1
 type Direction = Literal[-1, 0, 1]
 type BoxProtocol = Literal["coco", "voc", "voc07"]
 
@@ -41,9 +44,26 @@ class FrameFunction(NamedTuple):
 class FrameNetwork(NamedTuple):
     """A network that compares an output frame with its reference. It is loaded first, and given a pair at a time."""
 
-    load: Callable[[str | None], CompareFrames]  # takes the device's name; may raise WeightsUnavailable
+    load: Callable[..., CompareFrames]  # takes the device's name; may raise WeightsUnavailable
     min_side: int = 1
     variant: str = ""  # which form of the metric this is; reported beside the scores
+    accepts_weights_file: bool = False  # if so, `load` first takes the path of a local copy, or None
+    by_default: bool = True  # if not, only `bench score enhance` computes it, and only when it is named
+
+
+class FrameChange(NamedTuple):
+    """A measure of flicker, which is averaged over the pairs of neighbouring frames of a video."""
+
+    given_reference: Callable[[Any, Any], CompareChange]  # takes the reference's pair; the result takes an output's
+    variant: str = ""
+
+
+class FrameQuality(NamedTuple):
+    """A measure of a frame that needs no reference. Several threads call it at once; NaN leaves a frame out."""
+
+    load: Callable[[Path | None], MeasureFrame]  # takes a local copy of its parameters; may raise WeightsUnavailable
+    min_side: int = 1
+    variant: str = ""
 
 
 class Features(NamedTuple):
@@ -73,7 +93,8 @@ class Metric(NamedTuple):
     bounds: tuple[float, float] = UNBOUNDED
     decimals: int = 3
     weights: tuple[str, ...] = ()  # the pretrained weights that it needs; without them it shows as unavailable
-    computed_by: FrameFunction | FrameNetwork | FeatureDistance | None = None  # None if a task or a table computes it
+    # None if a task or a table computes it.
+    computed_by: FrameFunction | FrameNetwork | FrameChange | FrameQuality | FeatureDistance | None = None
 
 
 def _percentage(name: str, meaning: str) -> Metric:
@@ -152,6 +173,47 @@ BUILT_IN = (
         weights=(VGG16,),
         computed_by=FrameNetwork(Lazy("bench.scoring.networks:load_lpips"), min_side=16, variant="VGG-16, version 0.1"),
     ),
+    Metric(
+        "LPIPS_Alex",
+        LOWER,
+        "Perceptual distance from the reference, on AlexNet",
+        bounds=POSITIVE,
+        computed_by=FrameNetwork(
+            Lazy("bench.scoring.networks:load_lpips_alex"),
+            min_side=31,
+            variant="AlexNet, version 0.1",
+            accepts_weights_file=True,
+            by_default=False,
+        ),
+    ),
+    Metric(
+        "MABD",
+        LOWER,
+        "Flicker: the squared error in the mean absolute change of brightness between frames",
+        bounds=POSITIVE,
+        computed_by=FrameChange(Lazy("bench.scoring.flicker:mabd"), "Rec. 709 brightness from 0 to 255"),
+    ),
+    Metric(
+        "warp_error",
+        LOWER,
+        "Flicker: the mean squared change between frames along the motion",
+        bounds=POSITIVE,
+        decimals=5,
+        computed_by=FrameChange(
+            Lazy("bench.scoring.flicker:warp_error"),
+            "RGB from 0 to 1 and the reference's flow by OpenCV's DIS; a dark or blurred output scores well",
+        ),
+    ),
+    Metric(
+        "NIQE",
+        LOWER,
+        "Distance from the statistics of pristine photographs, without a reference",
+        bounds=POSITIVE,
+        decimals=2,
+        computed_by=FrameQuality(
+            Lazy("bench.scoring.niqe:load"), min_side=96, variant="its authors' parameters, on the Y of YCbCr"
+        ),
+    ),
     _realism("KLD", "Divergence between real and synthetic pixel levels", Features("levels"), _KLD, unit="nats"),
     _realism("noise_KLD", "Divergence between real and synthetic noise", Features("residuals"), _KLD, unit="nats"),
     _realism(
@@ -202,14 +264,25 @@ def frame_scorers(metrics: Iterable[Metric]) -> dict[str, FrameFunction | FrameN
     return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, kinds)}
 
 
+def flicker_scorers(metrics: Iterable[Metric]) -> dict[str, FrameChange]:
+    """Return, by name, how those of the metrics that measure flicker are computed."""
+    return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, FrameChange)}
+
+
+def quality_scorers(metrics: Iterable[Metric]) -> dict[str, FrameQuality]:
+    """Return, by name, how those of the metrics that need no reference are computed."""
+    return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, FrameQuality)}
+
+
 def feature_distances(metrics: Iterable[Metric]) -> dict[str, FeatureDistance]:
     """Return, by name, how those of the metrics that measure realism are computed."""
     return {metric.name: metric.computed_by for metric in metrics if isinstance(metric.computed_by, FeatureDistance)}
 
 
 def frame_metrics() -> list[str]:
-    """Return the names of the metrics that compare an output frame with its reference, the extensions' last."""
-    return list(frame_scorers(all_metrics().values()))
+    """Return the names of the usual metrics that compare an output frame with its reference, the extensions' last."""
+    scorers = frame_scorers(all_metrics().values())
+    return [name for name, scorer in scorers.items() if isinstance(scorer, FrameFunction) or scorer.by_default]
 
 
 def realism_metrics() -> list[str]:

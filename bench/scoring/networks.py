@@ -1,7 +1,7 @@
 """The pretrained networks behind LPIPS and the Fréchet distances. Each runs only on its published weights."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import batched
 from pathlib import Path
@@ -36,20 +36,25 @@ def _unit_image(frame: Frame, device: torch.device) -> Tensor:
     return torch.tensor(frame[None], device=device).permute(0, 3, 1, 2) / 255
 
 
-@lru_cache(maxsize=1)
-def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]:
-    """Return a function that gives LPIPS 0.1 of two frames with values from 0 to 255."""
+def _lpips(
+    backbone: str, tensors: Mapping[str, Tensor], source: str, device_name: str | None
+) -> Callable[[Frame, Frame], float]:
+    """Return a function that gives LPIPS 0.1 of two frames with values from 0 to 255.
+
+    `backbone` is "vgg" or "alex". `tensors` are its weights under torchvision's keys, and `source` names them.
+    """
     import lpips
 
-    tensors = hub_tensors(VGG16)  # torchvision's weights, which the hub holds under timm's name
     device = best_device(device_name)
     with warnings.catch_warnings(action="ignore"):  # it calls torchvision in an outdated way
-        network = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+        network = lpips.LPIPS(net=backbone, pretrained=False, pnet_rand=True, verbose=False)
     # The package's own loader fails on its linear layers, which are in PyTorch's format from before 1.6.
-    linear_layers = checkpoints.read(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth")
+    linear_layers = checkpoints.read(Path(lpips.__file__).parent / f"weights/v0.1/{backbone}.pth")
     for index, layer in enumerate(network.lins):
         layer.load_state_dict({key: linear_layers[f"lin{index}.{key}"] for key in layer.state_dict()})
-    network.net.load_state_dict({key: tensors["features." + key.partition(".")[2]] for key in network.net.state_dict()})
+    keys = {"features." + key.partition(".")[2]: key for key in network.net.state_dict()}
+    features = {keys.get(key, key): tensor for key, tensor in tensors.items() if key.startswith("features.")}
+    checkpoints.load_strictly(network.net, features, source)
     network.to(device, memory_format=torch.channels_last)
 
     @torch.no_grad()
@@ -59,14 +64,32 @@ def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]
     return distance
 
 
+@lru_cache(maxsize=1)
+def lpips_vgg(device_name: str | None = None) -> Callable[[Frame, Frame], float]:
+    """Return a function that gives LPIPS on VGG-16 of two frames with values from 0 to 255."""
+    # These are torchvision's weights, which the hub holds under timm's name.
+    return _lpips("vgg", hub_tensors(VGG16), VGG16, device_name)
+
+
 def _on_8_bit_scale(frame: Any, white: int) -> Any:
     return frame if frame.dtype == np.uint8 else frame.astype(np.float32) * (255 / white)
 
 
+def _at_any_depth(distance: Callable[[Frame, Frame], float]) -> CompareFrames:
+    return lambda reference, output, white: distance(_on_8_bit_scale(reference, white), _on_8_bit_scale(output, white))
+
+
 def load_lpips(device_name: str | None = None) -> CompareFrames:
     """Return a function that gives LPIPS of a reference and an output of any bit depth, given their white."""
-    distance = lpips_vgg(device_name)
-    return lambda reference, output, white: distance(_on_8_bit_scale(reference, white), _on_8_bit_scale(output, white))
+    return _at_any_depth(lpips_vgg(device_name))
+
+
+def load_lpips_alex(file: Path | None = None, device_name: str | None = None) -> CompareFrames:
+    """Return what `load_lpips` does, but on AlexNet. `file` is a local copy of torchvision's weights for it."""
+    from torchvision.models import AlexNet_Weights
+
+    tensors = pretrained.download(AlexNet_Weights.IMAGENET1K_V1.url) if file is None else checkpoints.read(file)
+    return _at_any_depth(_lpips("alex", tensors, f"{file or 'The download'}, as AlexNet's weights,", device_name))
 
 
 @torch.no_grad()

@@ -1,8 +1,8 @@
-"""Scoring a results file of tracks or boxes against its ground truth."""
+"""Scoring a results file of tracks, boxes or masks against its ground truth."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bench.scoring.identity import FrameOverlaps
 from bench.scoring.image_slices import only_units
 from bench.scoring.metrics import VOC_METRICS, BoxProtocol
 from bench.scoring.notes import notes_on, units_without_prediction
-from bench.scoring.precision import RECALLS, Flags, Ints, mean_over_classes
+from bench.scoring.precision import RECALLS, Flags, Ints, as_score, mean_over_classes
 from darkbench_adapters.errors import InputError
 
 
@@ -23,6 +23,7 @@ class Rules(NamedTuple):
     cap: int = 100  # the most predictions of one class in a video or image
     keep: int | None = None  # the most of a video or image, over all classes
     protocol: BoxProtocol = "coco"
+    shape: Literal["box", "mask"] = "box"
 
 
 def score_vis(
@@ -47,32 +48,17 @@ def score_vis(
         "videos",
         results,
         against,
-        Rules(cap, keep),
+        Rules(cap, keep, shape="mask"),
         errors,
     )
 
 
-def score_det(
-    gt: StrPath,
-    results: StrPath,
-    *,
-    against: StrPath | None = None,
-    cap: int = 100,
-    keep: int | None = None,
-    slice_by: Sequence[str] = (),
-    errors: bool = False,
-    protocol: BoxProtocol = "coco",
+def report_on_stills(
+    read: Callable[[Path], ap.Problem], results: StrPath, against: StrPath | None, rules: Rules, errors: bool
 ) -> dict[str, Any]:
-    """Return COCO box AP and AR in percent, with 95% intervals. The options are those of `score_vis`, by image."""
-    truth = boxes.read_truth(Path(gt), slice_by)
-    return _report(
-        lambda path: (boxes.read_problem(truth, path), []),
-        "images",
-        results,
-        against,
-        Rules(cap, keep, protocol),
-        errors,
-    )
+    """Return the report on results of boxes or masks on still images, which `read` joins with their ground truth."""
+    report = _report(lambda path: (read(path), []), "images", results, against, rules, errors)
+    return report | {"protocol": {"rules": rules.protocol, "shape": rules.shape}}
 
 
 def _coverage_score(problem: ap.Problem) -> Scores:
@@ -138,7 +124,7 @@ def _slice_report(results: _RankedResults, baseline: _RankedResults | None, memb
         report["difference"] = summary(differences(evaluation.scores, baseline.evaluate(members).scores))
     report["per_class"] = {}
     for label, name in enumerate(results.problem.classes):
-        scores = {metric: mean_over_classes(values[[label]]) for metric, values in evaluation.by_class.items()}
+        scores = {metric: as_score(100 * values[label]) for metric, values in evaluation.by_class.items()}
         report["per_class"][name] = summary(scores)
     curves = {metric: list(map(number, curve)) for metric, curve in evaluation.curves.items()}
     report["curves"] = {"recall": (100 * RECALLS).round().tolist(), **curves}
@@ -196,7 +182,7 @@ def _report(
     if errors:
         from bench.scoring.failures import explain
 
-        failures = explain(problem, ranked.ranking, frame_overlaps)
+        failures = explain(problem, ranked.ranking, frame_overlaps, rules.shape)
         report["errors"] = summary(failures.lost) | {"counts": failures.counts}
         if failures.identity_switches is not None:
             report["counts"]["identity_switches"] = failures.identity_switches

@@ -1,5 +1,6 @@
 """Finding the output that belongs to each reference image, video or folder of frames."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +12,22 @@ from darkbench_adapters.errors import InputError
 
 Scene = tuple[Footage, Footage]  # reference, output
 
+_PAIRING_NOTES = {
+    "affix": "Names were paired without their common prefix, suffix and zero padding, such as {}.",
+    "order": "The two sides share no frame names, so frames were paired in order, such as {}.",
+}
+
 
 class Paired(NamedTuple):
     """Scenes whose frames correspond, and an example of each rule other than equal names that paired them."""
 
     scenes: list[Scene]
     examples: dict[str, str]  # by `joining.Pairing.rule`
+    flat_folder: Scene | None = None  # where the scenes are one folder's images: all of them, which may be a video
+
+    def sequences(self) -> list[Scene]:
+        """Return the videos and folders that have several frames."""
+        return [scene for scene in ([self.flat_folder] if self.flat_folder else self.scenes) if scene[0].length > 1]
 
 
 def _require_equal_lengths(reference: Footage, output: Footage) -> None:
@@ -71,7 +82,7 @@ def paired(reference: Path, output: Path) -> Paired:
         scenes = list(zip(_as_stills(first_reference), _as_stills(first_output), strict=True))
         for scene in scenes:  # any of these files may be a stack
             _require_equal_lengths(*scene)
-        return Paired(scenes, examples)
+        return Paired(scenes, examples, (first_reference, first_output))
     reference_names = [footage.name for footage in references]
     output_names = [footage.name for footage in outputs]
     pairing = joining.pair(reference_names, output_names, (reference, output), "videos and folders")
@@ -81,3 +92,25 @@ def paired(reference: Path, output: Path) -> Paired:
         for footage, place in zip(references, pairing.places, strict=True)
     ]
     return Paired(scenes, examples)
+
+
+def _with_white_level(scene: Scene, white_level: int | None) -> Scene:
+    reference, output = scene
+    return replace(reference, white_level=white_level), replace(output, white_level=white_level)
+
+
+def paired_outputs(reference: Path, outputs: Sequence[Path], white_level: int | None) -> tuple[list[Paired], list[str]]:
+    """Pair each output with the reference, so that all have the same scenes. Also return notes on how they paired."""
+    pairings: list[Paired] = []
+    notes = []
+    for output in outputs:
+        scenes, examples, flat_folder = paired(reference, output)
+        if pairings and len(scenes) != len(pairings[0].scenes):
+            raise InputError(f"{output} and {outputs[0]} must both be videos or both be folders.")
+        if white_level is not None:
+            scenes = [_with_white_level(scene, white_level) for scene in scenes]
+            flat_folder = flat_folder and _with_white_level(flat_folder, white_level)
+        place = f"In {output}: " if pairings else ""
+        notes += [place + _PAIRING_NOTES[rule].format(examples[rule]) for rule in examples if rule in _PAIRING_NOTES]
+        pairings.append(Paired(scenes, examples, flat_folder))
+    return pairings, notes

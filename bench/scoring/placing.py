@@ -12,6 +12,7 @@ from bench.runtime.files import first_few
 from bench.scoring import coco_json as coco
 from bench.scoring import joining
 from bench.scoring.precision import Ints
+from darkbench_adapters.class_names import join_classes, spelling_key
 from darkbench_adapters.errors import InputError
 
 UNLISTED = -1  # the label of a prediction whose class the ground truth does not list
@@ -41,6 +42,13 @@ def _all_places(
     return coco.places(path, entries, kind, index)
 
 
+def _ids_are_names(entries: Sequence[Any], kind: str, index: dict[coco.Id, int]) -> bool:
+    """Tell whether every entry's id is text that is none of the ground truth's ids, as in YOLO's predictions.json."""
+    known = set(map(str, index))
+    ids = map(attrgetter(f"{kind}_id"), entries)
+    return bool(entries) and all(isinstance(unit_id, str) and unit_id not in known for unit_id in ids)
+
+
 def units(
     path: Path, entries: Sequence[Any], kind: str, field: str, index: dict[coco.Id, int], names: dict[coco.Id, str]
 ) -> Ints:
@@ -48,17 +56,15 @@ def units(
 
     The name in `field` decides where both files have names, since two files may number the same units differently.
     """
-    if not names or not any_has(entries, field):
+    if names and any_has(entries, field):
+        entry_names = list(filter(None, map(attrgetter(field), entries)))
+    elif names and _ids_are_names(entries, kind, index):
+        entry_names = [str(getattr(entry, f"{kind}_id")) for entry in entries]
+    else:
         return coco.places(path, entries, kind, index)
-    entry_names = list(filter(None, map(attrgetter(field), entries)))
     places = [index[unit_id] for unit_id in names]
     joined = joining.join(entry_names, list(names.values()), path, "files" if kind == "image" else "videos")
     return _all_places(path, entries, kind, field, index, list(map(places.__getitem__, joined)))
-
-
-def _class_key(name: str) -> str:
-    """Return a class's name without the differences of letter case, underscores and spacing."""
-    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def labels(
@@ -70,21 +76,23 @@ def labels(
 ) -> Ints:
     """Return each entry's class as its place in the index, by its `category_name` where both files have names.
 
-    A name that the ground truth does not list gives UNLISTED. Of two categories with one name, that with annotations
-    is meant: some exports repeat a class's name in an unused root category.
+    A name that the ground truth lists neither as it is nor as a synonym gives UNLISTED. Of two categories with one
+    name, that with annotations is meant: some exports repeat a class's name in an unused root category.
     """
     by_key: dict[str, list[coco.Category]] = defaultdict(list)
     for category in categories:
         if category.name:
-            by_key[_class_key(category.name)].append(category)
+            by_key[spelling_key(category.name)].append(category)
     if not by_key or not any_has(entries, "category_name"):
         return coco.places(path, entries, "category", index)
     annotated = set(np.unique(true_labels).tolist())
 
-    def label_of(name: str) -> int:
-        namesakes = by_key.get(_class_key(name))
-        if not namesakes:
+    known = list(by_key)
+
+    def label_of(name: str, place: int | None) -> int:
+        if place is None:
             return UNLISTED
+        namesakes = by_key[known[place]]
         fitting = [category for category in namesakes if index[category.id] in annotated] or namesakes[:1]
         fitting = [category for category in fitting if category.name == name] or fitting
         if len(fitting) > 1:
@@ -96,7 +104,9 @@ def labels(
         return index[fitting[0].id]
 
     entry_names = list(filter(None, map(attrgetter("category_name"), entries)))
-    label_by_name = {name: label_of(name) for name in dict.fromkeys(entry_names)}
+    used_names = list(dict.fromkeys(entry_names))
+    known_places = join_classes(used_names, known)
+    label_by_name = {name: label_of(name, place) for name, place in zip(used_names, known_places, strict=True)}
     return _all_places(
         path, entries, "category", "category_name", index, list(map(label_by_name.__getitem__, entry_names))
     )

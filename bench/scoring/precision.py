@@ -81,13 +81,18 @@ def _has_match(outcomes: Outcomes) -> Flags:
 def _recall_points_reached(truth_counts: Ints, recalls: Floats) -> NDArray[np.uint8]:
     """Return how many recall points are first reached by the n-th true positive, as (n, columns)."""
     reached = np.zeros((truth_counts[-1] + 2, truth_counts.size), np.uint8)
-    for column, count in enumerate(truth_counts):
-        needed = 1  # true positives
-        for recall in recalls:
-            needed = max(needed, int(recall * count))
-            while needed < count and needed / count < recall:
-                needed += 1
-            reached[needed, column] += 1
+    needed = np.empty(recalls.size, np.uint64)  # the true positives that reach each recall point
+    count = -1
+    for column in np.argsort(truth_counts):
+        if truth_counts[column] != count:  # the columns have few different counts
+            count = truth_counts[column]
+            for point, recall in enumerate(recalls):
+                least = max(1, int(recall * count))
+                while least < count and least / count < recall:
+                    least += 1
+                needed[point] = least
+        for true_positives in needed:
+            reached[true_positives, column] += 1
     return reached
 
 
@@ -133,10 +138,10 @@ def _interpolate(
                         # With its group left out this prediction does not exist, so that column is put back below.
                         saved_best = best[current_group]
                         saved_sum = sums[current_group]
-                        for column in range(columns):
-                            true_count = all_true - true[level, column]
-                            count = all_counted - counted[level, column] - unmatched[column]
-                            best[column] = max(best[column], true_count / max(count, 1))
+                        for column in range(columns):  # in 32 bits, which become floats faster
+                            true_count = np.int32(all_true - true[level, column])
+                            count = np.int32(all_counted - counted[level, column] - unmatched[column])
+                            best[column] = max(best[column], true_count / max(count, np.int32(1)))
                         for column in range(columns):
                             sums[column] += best[column] * reached[np.uint64(all_true - true[level, column]), column]
                         best[current_group] = saved_best
@@ -159,5 +164,9 @@ def class_mean(values: Floats) -> Floats:
 
 def mean_over_classes(values: Floats) -> Estimate:
     """Return the score in percent, with its left-out values, from values of shape (classes, columns)."""
-    columns = class_mean(values)
+    return as_score(class_mean(values))
+
+
+def as_score(columns: Floats) -> Estimate:
+    """Return a percentage with its left-out values, from its value in each column."""
     return Estimate(float(columns[-1]), columns[:-1], PERCENT)

@@ -25,6 +25,7 @@ class BadMask(ValueError):
     def __init__(self, track: int, frame: int, cause: str) -> None:
         super().__init__(f"frame {frame} {cause}")
         self.track = track
+        self.cause = cause
 
 
 class Runs(NamedTuple):
@@ -35,11 +36,13 @@ class Runs(NamedTuple):
     areas: Ints  # (tracks, frames)
 
 
-def read_runs(tracks: Sequence[Sequence[Mask]], frames: int, height: int, width: int) -> Runs:
+def read_runs(tracks: Sequence[Sequence[Mask]], frames: int, height: int, width: int, unit_name: str = "video") -> Runs:
     """Return the runs of tracks that each have `frames` masks, or raise BadMask."""
     size = (height, width)
     texts = [
-        mask.counts if type(mask) is Rle and mask.size == size else _counts_text(mask, size, *divmod(index, frames))
+        mask.counts
+        if type(mask) is Rle and mask.size == size
+        else _counts_text(mask, size, unit_name, *divmod(index, frames))
         for index, mask in enumerate(chain.from_iterable(tracks))
     ]
     # The compiled reader takes only the usual spelling. What it refuses is respelt, and then all are read again.
@@ -68,12 +71,12 @@ def _respell(text: Any) -> bytes:
     return msgspec.json.encode(counts)
 
 
-def _counts_text(mask: Mask, size: tuple[int, int], track: int, frame: int) -> Any:
+def _counts_text(mask: Mask, size: tuple[int, int], unit_name: str, track: int, frame: int) -> Any:
     """Return the JSON text of the run lengths of polygons, or none for an absent mask. Refuse any other mask."""
     if not mask:
         return b""
     if isinstance(mask, Rle):
-        cause = f"has a mask of {mask.size[1]}x{mask.size[0]}, but the video is {size[1]}x{size[0]}"
+        cause = f"has a mask of {mask.size[1]}x{mask.size[0]}, but the {unit_name} is {size[1]}x{size[0]}"
         raise BadMask(track, frame, cause)
     from pycocotools import mask as coco_mask
 
@@ -83,7 +86,8 @@ def _counts_text(mask: Mask, size: tuple[int, int], track: int, frame: int) -> A
     polygons = [polygon for polygon in mask if len(polygon) >= 6]
     if not polygons:
         return b""
-    merged = coco_mask.merge(coco_mask.frPyObjects(polygons, *size))
+    parts = coco_mask.frPyObjects(polygons, *size)
+    merged = coco_mask.merge(parts) if len(parts) > 1 else parts[0]
     return msgspec.json.encode(merged["counts"].decode())
 
 

@@ -1,6 +1,6 @@
 """YouTube-VIS files as a problem for the AP engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ from bench.runtime.files import first_few
 from bench.runtime.threads import in_parallel
 from bench.scoring import coco_json as coco
 from bench.scoring import placing
-from bench.scoring.ap import GroundTruth, Pairs, Predictions, Problem, check_pair_count, starts_of, truth_ranges
+from bench.scoring.ap import GroundTruth, Predictions, Problem, starts_of, truth_ranges
 from bench.scoring.estimates import Floats
 from bench.scoring.identity import FrameOverlaps
+from bench.scoring.mask_overlaps import MaskOverlaps, joined, mask_ious
 from bench.scoring.notes import sample_best_predictions
 from bench.scoring.precision import Flags, Ints
 from bench.scoring.run_lengths import BadMask, Runs, intersections, read_runs
@@ -21,7 +22,6 @@ from darkbench_adapters.errors import InputError
 SIZE_LIMITS = (128.0**2, 256.0**2)
 # A cell is one prediction against one object in one frame.
 MAX_KEPT_CELLS = 250_000_000
-_CELLS_AT_ONCE = 16_000_000
 
 
 class TrackFile(NamedTuple):
@@ -125,60 +125,22 @@ def _length_notes(videos: Sequence[coco.Video], frame_counts: Sequence[int]) -> 
     ]
 
 
-class _TrackOverlaps(NamedTuple):
-    """The overlapping pairs of tracks in one or more videos, and the tracks' mean areas."""
-
-    pair_counts: Ints  # of each prediction
-    pair_truth: Ints
-    pair_iou: Floats
-    true_areas: Floats
-    predicted_areas: Floats
-
-
-def _track_ious(
-    predictions: Runs, truths: Runs, predicted_label: Ints, true_label: Ints, any_class: Flags, height: int
-) -> tuple[Ints, Ints, Floats]:
-    """Return how many truths each prediction overlaps, which they are, and the IoUs.
-
-    A prediction is compared with the truths of its class, or with all if it is flagged in `any_class`.
-    """
-    frames = truths.areas.shape[1]
-    batch_size = max(1, _CELLS_AT_ONCE // max(1, truths.areas.size))
-    true_pixels = truths.areas.sum(1)
-    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    pair_count = 0
-    for start in range(0, len(predicted_label), batch_size):
-        stop = start + batch_size
-        batch = Runs(
-            predictions.edges, predictions.bounds[start * frames : stop * frames + 1], predictions.areas[start:stop]
-        )
-        wanted = (predicted_label[start:stop, None] == true_label) | any_class[start:stop, None]
-        shared = intersections(batch, truths, wanted, height).sum(-1, dtype=np.int64)
-        prediction, truth = np.nonzero(shared)
-        pair_count += len(prediction)
-        check_pair_count(pair_count)
-        union = batch.areas.sum(1)[prediction] + true_pixels[truth] - shared[prediction, truth]
-        parts.append((np.bincount(prediction, minlength=len(shared)), truth, shared[prediction, truth] / union))
-    counts, pair_truths, ious = map(np.concatenate, zip(*parts, strict=True))
-    return counts, pair_truths, ious
-
-
 def _all_overlaps(
     truth: TrackTruth, predicted: TrackFile, frame_counts: Sequence[int], any_class: Flags, per_frame: bool
-) -> tuple[_TrackOverlaps, list[FrameOverlaps]]:
+) -> tuple[MaskOverlaps, list[FrameOverlaps]]:
     """Return the overlaps of the tracks of all videos and, with `per_frame`, those of each video's frames."""
     true = truth.file
     truth_starts = starts_of(true.unit, len(truth.videos))
     prediction_starts = starts_of(predicted.unit, len(truth.videos))
 
-    def video_overlaps(unit: int) -> tuple[_TrackOverlaps, FrameOverlaps | None]:
+    def video_overlaps(unit: int) -> tuple[MaskOverlaps, FrameOverlaps | None]:
         video = truth.videos[unit]
         true_rows = slice(truth_starts[unit], truth_starts[unit + 1])
         predicted_rows = slice(prediction_starts[unit], prediction_starts[unit + 1])
         true_indices = true.order[true_rows].tolist()
         truths = _read_masks(true, true_indices, video, frame_counts[unit])
         predictions = _read_masks(predicted, predicted.order[predicted_rows].tolist(), video, frame_counts[unit])
-        counts, pair_truths, ious = _track_ious(
+        counts, pair_truths, ious = mask_ious(
             predictions,
             truths,
             predicted.label[predicted_rows],
@@ -190,25 +152,22 @@ def _all_overlaps(
         for row, index in enumerate(true_indices):
             if stated_areas := true.tracks[index].areas:  # the official scorer trusts the file
                 true_areas[row] = _mean_area(np.array([area or 0 for area in stated_areas]))
-        overlaps = _TrackOverlaps(
-            counts, true_rows.start + pair_truths, ious, true_areas, _mean_area(predictions.areas)
-        )
+        overlaps = MaskOverlaps(counts, true_rows.start + pair_truths, ious, true_areas, _mean_area(predictions.areas))
         if not per_frame:
             return overlaps, None
         all_pairs = np.ones((len(predictions.areas), len(truths.areas)), bool)
         shared = intersections(predictions, truths, all_pairs, video.height)
         return overlaps, FrameOverlaps(shared, predictions.areas, truths.areas)
 
-    by_video = []
     by_frame = []
-    pair_count = 0
-    for overlaps, frame_overlaps in in_parallel(video_overlaps, range(len(truth.videos))):
-        pair_count += len(overlaps.pair_truth)
-        check_pair_count(pair_count)
-        by_video.append(overlaps)
-        if frame_overlaps is not None:
-            by_frame.append(frame_overlaps)
-    return _TrackOverlaps(*map(np.concatenate, zip(*by_video, strict=True))), by_frame
+
+    def by_video() -> Iterator[MaskOverlaps]:
+        for overlaps, frame_overlaps in in_parallel(video_overlaps, range(len(truth.videos))):
+            if frame_overlaps is not None:
+                by_frame.append(frame_overlaps)
+            yield overlaps
+
+    return joined(by_video()), by_frame
 
 
 def _check_cell_count(results: Path, cells: int) -> None:
@@ -245,7 +204,6 @@ def read_problem(truth: TrackTruth, results: Path, *, per_frame: bool = False) -
     any_class = sample_best_predictions(predicted.unit, scores, units) | per_frame
     overlaps, by_frame = _all_overlaps(truth, predicted, frame_counts, any_class, per_frame)
 
-    pairs = Pairs(np.concatenate([[0], np.cumsum(overlaps.pair_counts)]), overlaps.pair_truth, overlaps.pair_iou)
     crowd = np.array([bool(true.tracks[index].iscrowd) for index in true.order])
     truths = GroundTruth(true.unit, true.label, overlaps.true_areas, crowd, truth.slices)
     predictions = Predictions(predicted.unit, predicted.label, overlaps.predicted_areas, scores)
@@ -254,4 +212,4 @@ def read_problem(truth: TrackTruth, results: Path, *, per_frame: bool = False) -
         notes.append(
             "The ground truth's file_names name no folders, so tracks were joined by video_id, not video_name."
         )
-    return Problem(units, truth.classes, truths, predictions, pairs, SIZE_LIMITS, notes), by_frame
+    return Problem(units, truth.classes, truths, predictions, overlaps.pairs(), SIZE_LIMITS, notes), by_frame

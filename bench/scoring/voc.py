@@ -20,7 +20,6 @@ from bench.scoring.precision import (
     area_under_envelope,
 )
 
-_THRESHOLD = 0.5  # of IoU
 _ELEVEN_RECALLS = np.linspace(0.0, 1.0, 11)  # the same numbers as mmdetection's, to the last bit
 
 
@@ -35,15 +34,13 @@ def class_precisions(problem: Problem, ranking: Ranking, members: Flags | None =
     With `members`, all other truths are ignored, like difficult ones.
     """
     truths = problem.ground_truth
-    pairs = problem.pairs
     ignored = truths.crowd.copy()
     if truths.difficult is not None:
         ignored |= truths.difficult
     if members is not None:
         ignored |= ~members
-    outcomes = _match(
-        ranking.order, ranking.label, pairs.offset, pairs.truth, pairs.overlap, truths.label, truths.crowd, ignored
-    )
+    outcomes = np.full((1, len(ranking.order)), FALSE_POSITIVE, np.int8)
+    _match(ranking.candidates, *ranking.close_pairs, truths.crowd, ignored, outcomes)
     counts = truth_counts(problem, ~ignored)
     return {
         "mAP": area_under_envelope(outcomes, ranking.group, ranking.label, counts)[0],
@@ -64,36 +61,20 @@ def note(problem: Problem) -> str:
 
 @kernel
 def _match(
-    order: Ints,
-    label: Ints,
-    offset: Ints,
-    pair_truth: Ints,
-    pair_iou: Floats,
-    truth_label: Ints,
-    crowd: Flags,
-    ignored: Flags,
-) -> Outcomes:
-    """Return the outcome of each ranked prediction. One that fits no object but lies in a crowd is ignored."""
-    outcomes = np.full((1, order.size), FALSE_POSITIVE, np.int8)
-    matched = np.zeros(truth_label.size, np.bool_)
-    for position, prediction in enumerate(order):
+    candidates: Ints, offset: Ints, pair_truth: Ints, pair_iou: Floats, crowd: Flags, ignored: Flags, outcomes: Outcomes
+) -> None:
+    """Write the outcomes of the candidates that are not false. Their pairs all have an IoU of 0.5 or more."""
+    matched = np.zeros(crowd.size, np.bool_)
+    for candidate, position in enumerate(candidates):
         best = -1
         best_iou = 0.0
-        is_in_crowd = False
-        for pair in range(offset[prediction], offset[prediction + 1]):
-            truth = pair_truth[pair]
-            if pair_iou[pair] < _THRESHOLD or truth_label[truth] != label[position]:
-                continue
-            if crowd[truth]:
-                is_in_crowd = True
-            elif pair_iou[pair] > best_iou:  # among equals the earlier wins, as in the official code
-                best = truth
+        for pair in range(offset[candidate], offset[candidate + 1]):
+            # Among equals the earlier wins, as in the official code.
+            if pair_iou[pair] > best_iou and not crowd[pair_truth[pair]]:
+                best = pair_truth[pair]
                 best_iou = pair_iou[pair]
-        if best < 0:
-            outcomes[0, position] = IGNORED if is_in_crowd else FALSE_POSITIVE
-        elif ignored[best]:
+        if best < 0 or ignored[best]:  # without a best object, it lies in a crowd
             outcomes[0, position] = IGNORED
         elif not matched[best]:
             outcomes[0, position] = TRUE_POSITIVE
             matched[best] = True
-    return outcomes

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from functools import cache
@@ -14,7 +15,7 @@ from bench.media.footage import save_frames
 from bench.scoring.distances import frechet
 from bench.scoring.fidelity import ssim
 from tests.support import peers
-from tests.support.generated import box_files, dump, track_files
+from tests.support.generated import box_files, dump, mask_results, track_files
 
 BENCH = Path(sys.executable).with_name("bench")
 
@@ -71,6 +72,28 @@ def test_boxes_in_process(race):
             "hotcoco": lambda: peers.coco_api(hotcoco.COCO, hotcoco.COCOeval, *files),
         },
         target=20,
+    )
+
+
+@pytest.mark.parametrize(("per_image", "copies"), [(10, 1), (100, 1), (100, 20)])
+def test_masks_in_process(per_image, copies, shared, race):
+    truth = json.loads(next((shared / "data/coco").rglob("instances_val*.json")).read_bytes())
+    results = mask_results(np.random.default_rng(0), truth, per_image)
+
+    def repeated(entries, *keys):
+        return [e | {key: e[key] + copy * 10**13 for key in keys} for copy in range(copies) for e in entries]
+
+    truth["images"] = repeated(truth["images"], "id")
+    truth["annotations"] = repeated(truth["annotations"], "id", "image_id")
+    files = dump(Path("gt.json"), truth), dump(Path("results.json"), repeated(results, "image_id"))
+    race(
+        lambda: bench.score_det(*files, masks=True),
+        {
+            "faster-coco-eval": lambda: peers.faster_coco_eval_scores(*files, "segm"),
+            "pycocotools": lambda: peers.pycocotools_scores(*files, "segm"),
+        },
+        target=2,
+        peer_rounds=3,
     )
 
 

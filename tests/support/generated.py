@@ -1,6 +1,7 @@
 """Ground truth and results of any size, for property tests and benchmarks."""
 
 import json
+import warnings
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -116,3 +117,21 @@ def box_files(rng, images, objects, predictions, classes=3, coarse=False):
         for box, label, score in zip(tidy(guesses), labels[source].tolist(), scores.tolist(), strict=True):
             results.append({"image_id": image, "category_id": label, "bbox": box, "score": score})
     return truth, results
+
+
+def mask_results(rng, truth, per_image):
+    """Guesses for a COCO file with masks: its own masks, moved by up to a fifth of their size and often mislabelled."""
+    results = []
+    for image in truth["images"]:
+        size = image["height"], image["width"]
+        objects = [entry for entry in truth["annotations"] if entry["image_id"] == image["id"]]
+        for _ in range(per_image if objects else 0):
+            source = objects[rng.integers(len(objects))]
+            rle = coco_mask.frPyObjects(source["segmentation"], *size)
+            with warnings.catch_warnings(action="ignore"):  # pycocotools uses NumPy in an outdated way
+                mask = coco_mask.decode(coco_mask.merge(rle) if isinstance(rle, list) else rle)
+            shift = (rng.uniform(-0.2, 0.2, 2) * rng.random() * source["bbox"][:1:-1]).astype(int)
+            label = source["category_id"] if rng.random() < 0.6 else int(rng.choice(truth["categories"])["id"])
+            entry = {"image_id": image["id"], "category_id": label, "score": round(rng.random(), 2)}
+            results.append(entry | {"segmentation": compressed(np.roll(mask, shift, (0, 1)))})
+    return results

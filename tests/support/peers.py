@@ -11,21 +11,27 @@ import numpy as np
 BOX_METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
 
 
-def coco_api(reader, evaluator, gt, results):
+def coco_api(reader, evaluator, gt, results, kind="bbox"):
     with contextlib.redirect_stdout(io.StringIO()):
         truth = reader(str(gt))
-        run = evaluator(truth, truth.loadRes(str(results)), "bbox")
+        run = evaluator(truth, truth.loadRes(str(results)), kind)
         run.evaluate()
         run.accumulate()
         run.summarize()
     return {name: None if value < 0 else 100 * value for name, value in zip(BOX_METRICS, run.stats, strict=False)}, run
 
 
-def pycocotools_scores(gt, results):
+def pycocotools_scores(gt, results, kind="bbox"):
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    return coco_api(COCO, COCOeval, gt, results)
+    return coco_api(COCO, COCOeval, gt, results, kind)
+
+
+def faster_coco_eval_scores(gt, results, kind):
+    from faster_coco_eval import COCO, COCOeval_faster
+
+    return coco_api(COCO, COCOeval_faster, gt, results, kind)
 
 
 def trackeval_paths(folder):

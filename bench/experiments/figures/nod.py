@@ -11,10 +11,10 @@ from bench.data.selection import evenly_spaced
 from bench.experiments.figures.drawing import figure_stage, plain, sheet
 from bench.media.images import resize
 from bench.scoring.estimates import Floats
-from bench.scoring.objects import score_det
 from bench.scoring.score_stages import truth_file
 from bench.stages.cache import Stage
 from bench.stages.run import Run
+from bench.tasks.detection.scoring import score_det
 from bench.tasks.detection.task import DETECTION
 from bench.tasks.evaluation import predictions
 from bench.tasks.results import RESULTS

@@ -1,12 +1,12 @@
-"""The files of a detector that runs elsewhere: images out, and a COCO results file in."""
+"""The files of a detector that runs elsewhere: images out, and COCO or YOLO results in."""
 
 import shutil
 from collections import defaultdict
 from pathlib import Path
 
 from bench.data.photos import Photos
-from bench.scoring import boxes, coco_json, placing
-from bench.scoring.coco_json import Id, PredictedBox
+from bench.scoring import boxes, placing
+from bench.scoring.coco_json import Id, Image, PredictedBox
 from bench.tasks.exporting import write_frames
 from bench.tasks.results import of_known_classes
 from bench.tasks.task import Inference
@@ -29,10 +29,11 @@ def export(test: Photos, inference: Inference, folder: Path) -> None:
 
 
 def read(file: Path, test: Photos, inference: Inference, from_command: bool) -> list[list[PredictedBox]]:
-    """Return each test image's boxes. The file may cover images that the scale leaves out."""
+    """Return each test image's boxes, from a COCO file or a YOLO folder. It may cover images that the scale cuts."""
     every_photo = test.uncut or test.photos
     annotated = (test.categories[label].id for photo in every_photo for label in photo.labels)
-    entries = coco_json.read_json(file, list[PredictedBox], "det", results=True)
+    images = [Image(photo.id, photo.name, *photo.size) for photo in every_photo]
+    entries = boxes.read_results(file, images, test.categories)
     boxes.checked_boxes(file, entries)
     entries = of_known_classes(file, entries, test.categories, annotated)
     index = {photo.id: place for place, photo in enumerate(every_photo)}

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.records.verdicts import Difference, Verdicts, head_effect, verdicts
+from bench.records.verdicts import Verdicts, head_effect, verdicts
 from bench.reports.grids import to_markdown
 from bench.reports.tables import as_json, measured_grid
 from bench.reports.verdict_tables import verdict_grids
 from bench.scoring.contrasts import paired_contrasts, seed_spreads
 from bench.scoring.estimates import Estimate, mean_of
+from bench.scoring.ranking import Difference
 from bench.stages.cache import StageRecord
 from tests.support.records import record, record_of
 

@@ -33,23 +33,42 @@ def test_psnr_and_ssim_are_scikit_images(height, width, brightness, sigma):
     assert fidelity.psnr(first, second) == pytest.approx(peak_signal_noise_ratio(first, second))
 
 
-def test_lpips_is_torchmetrics_on_the_same_backbone():
+def torchmetrics_lpips(backbone, tensors, first, second):
     import torch
     from torchmetrics.functional.image.lpips import _NoTrainLpips
 
+    theirs = _NoTrainLpips(net=backbone, pnet_rand=True, pretrained=False)
+    # The package's own copy of the linear layers, through PyTorch's own reader of the old format.
+    linear_layers = files("torchmetrics.functional.image") / f"lpips_models/{backbone}.pth"
+    theirs.load_state_dict(torch.load(linear_layers, map_location="cpu", weights_only=False), strict=False)
+    for key, value in theirs.net.state_dict().items():
+        value.copy_(tensors["features." + ".".join(key.split(".")[-2:])])
+    return theirs(*(torch.tensor(frame).permute(2, 0, 1)[None] / 127.5 - 1 for frame in (first, second))).item()
+
+
+def test_lpips_is_torchmetrics_on_the_same_backbone():
     try:
         tensors = hub_tensors(VGG16)
     except WeightsUnavailable as error:
         pytest.skip(str(error))
-    theirs = _NoTrainLpips(net="vgg", pnet_rand=True, pretrained=False)
-    # The package's own copy of the linear layers, through PyTorch's own reader of the old format.
-    linear_layers = files("torchmetrics.functional.image") / "lpips_models/vgg.pth"
-    theirs.load_state_dict(torch.load(linear_layers, map_location="cpu", weights_only=False), strict=False)
-    for key, value in theirs.net.state_dict().items():
-        value.copy_(tensors["features." + ".".join(key.split(".")[-2:])])
-    first, second = picture(1), noisy(picture(1), 20)
-    images = [torch.tensor(frame).permute(2, 0, 1)[None] / 127.5 - 1 for frame in (first, second)]
-    assert networks.lpips_vgg(None)(first, second) == pytest.approx(theirs(*images).item(), abs=1e-4)
+    pair = picture(1), noisy(picture(1), 20)
+    assert networks.lpips_vgg(None)(*pair) == pytest.approx(torchmetrics_lpips("vgg", tensors, *pair), abs=1e-4)
+
+
+def test_lpips_on_alexnet_has_a_name_of_its_own(folders, tmp_path):
+    import torch
+    from torchvision.models import AlexNet
+
+    with torch.device("meta"):
+        shapes = {key: value.shape for key, value in AlexNet().state_dict().items() if key.startswith("features")}
+    generator = torch.Generator().manual_seed(0)
+    tensors = {key: 0.05 * torch.randn(shape, generator=generator) for key, shape in shapes.items()}
+    torch.save(tensors | {"classifier.1.bias": torch.zeros(4096)}, "alexnet.pth")
+    pair = [folder / "10.png" for folder in folders]
+    assert "LPIPS_Alex" in bench.score_enhance(*pair, metrics=["lpips-alex"])["unavailable"]
+    report = bench.score_enhance(*pair, metrics=["lpips-alex"], alexnet_weights="alexnet.pth")
+    expected = torchmetrics_lpips("alex", tensors, picture(10), noisy(picture(10), 10))
+    assert report["LPIPS_Alex"] == pytest.approx(expected, rel=1e-4) and "LPIPS" not in report
 
 
 @pytest.fixture

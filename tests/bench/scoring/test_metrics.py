@@ -47,7 +47,7 @@ def test_an_extensions_frame_metric_is_computed_like_a_built_in_one(extension, c
 
 
 def test_errors_follow_the_declaration(extension, tmp_path):
-    with pytest.raises(bench.InputError, match=r"Known: psnr, ssim, lpips, mean_error\."):
+    with pytest.raises(bench.InputError, match=r"Known: psnr, ssim, lpips, lpips_alex, mean_error, mabd, warp_error\."):
         bench.score_enhance("a", "b", metrics=["fid"])
     save(tmp_path / "small.png", np.zeros((7, 9, 3), np.uint8))
     with pytest.raises(bench.InputError, match="it is 9x7, but Mean-Error needs 8 pixels a side"):

@@ -10,7 +10,7 @@ import pytest
 
 import bench
 from bench.reports.grids import Grid, Value, to_csv
-from bench.scoring import ap, objects, tracks
+from bench.scoring import ap, mask_overlaps, objects, tracks
 from tests.support.generated import dump, track_files
 from tests.support.trees import picture, save
 
@@ -151,7 +151,7 @@ def test_a_crowded_image_takes_memory_only_for_the_pairs_that_overlap(truth):
 def test_tracks_compared_a_few_at_a_time_score_the_same(monkeypatch):
     files = written(*track_files(np.random.default_rng(0), 3, 3, (40, 56), (2, 3), 7))
     at_once = bench.score_vis(*files)
-    monkeypatch.setattr(tracks, "_CELLS_AT_ONCE", 20)
+    monkeypatch.setattr(mask_overlaps, "_CELLS_AT_ONCE", 20)
     assert bench.score_vis(*files) == at_once and at_once["AP"] > 0
     monkeypatch.setattr(tracks, "MAX_KEPT_CELLS", 20)
     with pytest.raises(bench.InputError, match=r"too much memory; the limit is 20\. Score without --errors"):

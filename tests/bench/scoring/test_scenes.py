@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.scoring.objects import box_scores, score_det
+from bench import score_det
+from bench.scoring.objects import box_scores
 from tests.support.generated import box_files, dump
 from tests.support.peers import pycocotools_scores
 

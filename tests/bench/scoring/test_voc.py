@@ -116,3 +116,16 @@ def test_a_slice_of_images_scores_as_a_file_of_them_would(tmp_path):
     for metric in ("mAP", "mAP11", "AP", "AR10"):
         assert scores[f"{metric}_light_weak"].value == alone[metric].value != scores[metric].value
         assert scores[f"{metric}_light_weak"].interval() == alone[metric].interval() is not None
+
+
+def test_slices_and_classes_are_printed_with_vocs_figures_first(tmp_path, cli):
+    truth, results = voc_files(4, 6, 8, coarse=False)
+    for image in truth["images"]:
+        image["slices"] = {"place": "indoor" if image["id"] < 3 else "outdoor"}
+    files = written(tmp_path, truth, results)
+    printed = cli(
+        "score", "det", *files, "--protocol", "voc", "--per-class", "--against", files[1], "--format", "markdown"
+    )
+    assert "| slice | images | mAP | mAP11 | AP | AP50 | AP75 | mAP difference |" in printed.out
+    assert f"| place_indoor | 2 | {box_scores(*files, 'voc')['mAP_place_indoor'].value:.1f} " in printed.out
+    assert "| class | mAP | mAP11 | AP | AP50 | AP75 |" in printed.out
