@@ -201,7 +201,10 @@ def read_json(path: Path, shape: Any, format_name: str, *, results: bool, conten
         try:
             return msgspec.json.decode(msgspec.json.encode(document), type=shape, strict=False)
         except msgspec.ValidationError as error:
-            raise InputError(f"{path}: {error}{_unit_of_error(document, str(error))}.") from None
+            hint = (
+                " To score masks, add --masks." if "field `bbox`" in str(error) and b"segmentation" in content else ""
+            )
+            raise InputError(f"{path}: {error}{_unit_of_error(document, str(error))}.{hint}") from None
     finally:
         if gc_was_enabled:
             gc.enable()

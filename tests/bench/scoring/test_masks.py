@@ -66,6 +66,7 @@ def test_the_truth_needs_neither_boxes_nor_areas(tmp_path, cli):
     ).json
     assert [report[name] for name in peers.BOX_METRICS] == [expected[name] for name in peers.BOX_METRICS]
     assert report["errors"]["counts"]["class"] > 0 and "mask" in report["errors"]
+    assert "add --masks" in cli("score", "det", "gt.json", "results.json", status=2).err
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_boxes_found_in_enhanced_copies_are_scored_against_the_originals_labels(
         '[adapters.theirs]\nrole = "detector"\npredictions = "out/results.json"'
     )
     assert row_metrics(cli, "nod", "--rows", "theirs")["AP"] == 100
+    Path("yolo").mkdir()
+    for entry in json.loads(Path("out/results.json").read_text()):
+        x, y, width, height = entry["bbox"]
+        line = f"1 {(x + width / 2) / 64} {(y + height / 2) / 48} {width / 64} {height / 48} 0.9"
+        Path("yolo", entry["file_name"]).with_suffix(".txt").write_text(line)
+    Path("bench.toml").write_text(Path("bench.toml").read_text().replace("out/results.json", "yolo"))
+    assert row_metrics(cli, "nod", "--rows", "theirs")["AP"] == 100
 
 
 def test_tracks_of_one_video_are_scored_against_the_whole_set(cli):
