@@ -22,7 +22,7 @@ from bench.stages.cache import Stage, history_of
 from bench.stages.run import Run, make_run
 from bench.synthesis.darkening import Darkening, darkening
 from bench.tasks.catalogue import task_of
-from bench.tasks.task import Task
+from bench.tasks.task import ADAPTING_SYNTHESIZER, Task
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, saved_folder
 from darkbench_adapters import saved
@@ -189,7 +189,7 @@ def adapt(
     bright: StrPath,
     like: StrPath | None = None,
     test: StrPath | None = None,
-    synth: str = "matched",
+    synth: str = ADAPTING_SYNTHESIZER,
     minutes: float | None = None,
     onnx: bool = False,
     **options: Any,

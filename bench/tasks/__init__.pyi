@@ -3,6 +3,7 @@ from .brightening import brightened as brightened
 from .detection.enhance_first import daylight_detector as daylight_detector
 from .detection.enhance_first import enhance_then_detect as enhance_then_detect
 from .detection.models import VARIANTS as VARIANTS
+from .detection.models import adapted_detector as adapted_detector
 from .detection.models import clean_trained_detector as clean_trained_detector
 from .detection.models import dark_trained_detector as dark_trained_detector
 from .detection.models import detector_name as detector_name

@@ -7,6 +7,7 @@ from bench import data, synthesis, tasks
 from bench.experiments import figures
 from bench.experiments.experiment import Experiment, FigureKind
 from bench.experiments.table import SYNTHESIZERS, Cells, Columns, Figure, Row, Table, no_cells, scored
+from bench.experiments.tables.enhance_first import enhanced_row
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.method import DETECTOR
 
@@ -84,6 +85,7 @@ def _entrants(run: Run, boxes: data.BoxData) -> dict[str, _Entrant]:
             entrants[name] = _Entrant(tasks.fine_tuned_detector(run, boxes, detector, name), variant.about)
         for name in run.synthesizers(SYNTHESIZERS):
             entrants[name] = _Entrant(tasks.dark_trained_detector(run, boxes, name))
+        entrants["adapted"] = _Entrant(tasks.adapted_detector(run, boxes), "as `bench adapt` trains it")
         entrants |= _plain_rivals(run, boxes)
     return entrants | _other_entrants(run, boxes)
 
@@ -127,6 +129,7 @@ def _nod_table(run: Run, boxes: data.BoxData) -> Table:
         kind = entrant.model.kind if entrant.model else "retrained"
         parts = _cells(run, boxes, entrant.model, columns)
         rows.append(Row(name, parts, "control" if entrant.is_control else kind, entrant.about))
+    rows += [enhanced_row(run, boxes, *pipeline, columns) for pipeline in run.named_pipelines(DETECTOR)]
     sources = [split for split in (boxes.train, boxes.test) if split]
     return Table(boxes.name, about, columns, rows, sources, [boxes.coverage], _nod_figures(run, boxes, entrants))
 

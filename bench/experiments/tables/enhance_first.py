@@ -59,9 +59,7 @@ def _adapted_row(run: Run, boxes: data.BoxData) -> Row:
         "fine-tuned on the labelled bright images, darkened by matched to look like the night training images. It sees "
         "no night label. Part of any gain comes from the bright labels, which the row clean of nod shows alone"
     )
-    return _row(
-        run, boxes, "adapted", tasks.dark_trained_detector(run, boxes, "matched"), about, boxes.overall_metrics()
-    )
+    return _row(run, boxes, "adapted", tasks.adapted_detector(run, boxes), about, boxes.overall_metrics())
 
 
 def _table(run: Run, boxes: data.BoxData) -> Table:

@@ -81,7 +81,8 @@ def daylight_detector(run: Run, data: BoxData, name: str) -> TrainedModel[Any] |
     Return None if it must be trained and there are no such images.
     """
     if published := models.off_the_shelf(run, name, data.names):
-        return published
+        # At the size of the adapted detector, so that the size explains no difference between them.
+        return replace(published, test_side=models.recipe_for(run, name, data.names).test_side)
     if not methods.model(name, run.scale, DETECTOR).learns:
         return models.fine_tuned_detector(run, data, name)
     return models.clean_trained_detector(replace(run, overrides={**run.overrides, "detector": name}), data)

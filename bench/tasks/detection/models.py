@@ -1,5 +1,6 @@
 """The detectors of the tables: off the shelf, or fine-tuned on real dark or on darkened images."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from bench.stages.run import Run
 from bench.synthesis.darkening import darkening
 from bench.tasks.detection.task import DETECTION, usual_detector
 from bench.tasks.enhancement.pretraining import pretrained_unet
-from bench.tasks.task import FootageJob
+from bench.tasks.task import ADAPTING_SYNTHESIZER, FootageJob
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, imported
 from darkbench_adapters.class_names import known_labels
@@ -28,14 +29,15 @@ def detector_name(run: Run, data: BoxData) -> str:
     return run.settings.detector or data.detector or usual_detector(run)
 
 
-def _recipe(run: Run, name: str, class_names: tuple[str, ...]) -> Recipe[Any]:
+def recipe_for(run: Run, name: str, class_names: tuple[str, ...]) -> Recipe[Any]:
+    """Return the recipe that fine-tunes a detector for these classes."""
     recipe = recipe_of(run, DETECTION, methods.model(name, run.scale, DETECTION.role), lambda: class_names)
     return msgspec.structs.replace(recipe, checkpoint=name) if name in run.weights else recipe
 
 
 def fine_tuned_detector(run: Run, data: BoxData, name: str, variant: str | None = None) -> TrainedModel[Any]:
     """Return a detector trained on the real dark images, perhaps as one of NOD's variants. A ready one is as it is."""
-    recipe = _recipe(run, name, data.names)
+    recipe = recipe_for(run, name, data.names)
     if recipe.steps and data.train is None:
         raise InputError(f"{name} must be trained, but {data.name} has no training part.")
     parts = []
@@ -50,19 +52,25 @@ def fine_tuned_detector(run: Run, data: BoxData, name: str, variant: str | None 
     return train(run, DETECTION, name, recipe, data.bright, data.train, parts=parts)
 
 
-def dark_trained_detector(run: Run, data: BoxData, synthesizer: str) -> TrainedModel[Any] | None:
+def dark_trained_detector(run: Run, data: BoxData, synthesizer: str, share: float = 1.0) -> TrainedModel[Any] | None:
     """Return the detector trained on bright images that a synthesizer darkens, or None without both kinds of image.
 
-    The synthesizer sees the dark training images, but not their labels.
+    The synthesizer sees the dark training images, but not their labels. It darkens this share of the samples.
     """
     if data.train is None or data.bright is None:
         return None
     name = detector_name(run, data)
-    recipe = _recipe(run, name, data.names)
+    recipe = recipe_for(run, name, data.names)
     side = recipe.test_side
     dark = DarkFootage(data.name, footage_at(data.train, side), True)
     applied = darkening(run, synthesizer, dark, footage_at(data.bright, side), side)
-    return train(run, DETECTION, name, recipe, data.bright, applied)
+    return train(run, DETECTION, name, recipe, data.bright, replace(applied, share=share))
+
+
+def adapted_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
+    """Return the detector as `bench adapt` trains it, or None without both bright and dark images."""
+    assert DETECTION.adapting is not None
+    return dark_trained_detector(run, data, ADAPTING_SYNTHESIZER, DETECTION.adapting.darkened_share)
 
 
 def clean_trained_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
@@ -70,13 +78,13 @@ def clean_trained_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
     if data.bright is None:
         return None
     name = detector_name(run, data)
-    return train(run, DETECTION, name, _recipe(run, name, data.names), data.bright)
+    return train(run, DETECTION, name, recipe_for(run, name, data.names), data.bright)
 
 
 def detector_start(run: Run, data: BoxData) -> TrainedModel[Any] | None:
     """Return the detector after its training on bright images, or None if it has none."""
     name = detector_name(run, data)
-    recipe = only_phases(_recipe(run, name, data.names), dark=False)
+    recipe = only_phases(recipe_for(run, name, data.names), dark=False)
     return train(run, DETECTION, name, recipe, data.bright) if recipe.steps and data.bright else None
 
 
@@ -108,6 +116,6 @@ def for_footage(run: Run, job: FootageJob) -> tuple[TrainedModel[Any], list[Cate
     if not variant and (published := off_the_shelf(run, name, job.classes)):
         return published, _published_categories(published, job.classes)
     if job.classes and not methods.model(name, run.scale).learns:
-        return TrainedModel(name, _recipe(run, name, job.classes).model), job.categories
+        return TrainedModel(name, recipe_for(run, name, job.classes).model), job.categories
     data = box_data(run)[0]
     return fine_tuned_detector(run, data, name, variant or None), data.test.value.categories
