@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 HUB_PREFIX = "hf:"  # before the repository or folder of any of transformers' detection models
 HEAD_SUFFIX = "+elvis"
+DEFAULT_SYNTHESIZER = "matched"  # for a user's own footage: the one that the tables on real data favour
 USUAL_READY_ENHANCERS = ("sci", "zero-dce", "zero-dce++", "ruas", "gain", "gamma", "clahe")  # rows without --rows
 
 _OUR_LICENCE = "MIT"

@@ -22,13 +22,14 @@ from bench.stages.cache import Stage, history_of
 from bench.stages.run import Run, make_run
 from bench.synthesis.darkening import Darkening, darkening
 from bench.tasks.catalogue import task_of
-from bench.tasks.task import ADAPTING_SYNTHESIZER, Task
+from bench.tasks.task import Task
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, saved_folder
 from darkbench_adapters import saved
 from darkbench_adapters.class_names import share_a_class
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Recipe
+from darkbench_adapters.registry import DEFAULT_SYNTHESIZER
 
 CONTROL = "clean"  # in place of a synthesizer: the same training with no darkening
 ONNX_FILE = "model.onnx"
@@ -189,7 +190,7 @@ def adapt(
     bright: StrPath,
     like: StrPath | None = None,
     test: StrPath | None = None,
-    synth: str = ADAPTING_SYNTHESIZER,
+    synth: str = DEFAULT_SYNTHESIZER,
     minutes: float | None = None,
     onnx: bool = False,
     **options: Any,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bench.cli.options import DEFAULT_TRAINING, Json, Training, print_json
+from darkbench_adapters.registry import DEFAULT_SYNTHESIZER
 
 
 def adapt(
@@ -13,7 +14,7 @@ def adapt(
     bright: Path,
     like: Path | None = None,
     test: Path | None = None,
-    synth: str = "matched",
+    synth: str = DEFAULT_SYNTHESIZER,
     minutes: float | None = None,
     onnx: bool = False,
     seed: int = 0,

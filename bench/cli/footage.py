@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from bench.cli.options import DEFAULT_TRAINING, Json, Names, Training, print_json
 from darkbench_adapters.errors import InputError
+from darkbench_adapters.registry import DEFAULT_SYNTHESIZER
 
 
 def synth(
@@ -12,7 +13,7 @@ def synth(
     output: Path,
     /,
     *,
-    synth: str = "ours",
+    synth: str | None = None,
     like: Path | None = None,
     profile: Path | None = None,
     seed: int | None = None,
@@ -32,7 +33,7 @@ def synth(
     Args:
         input: What to darken.
         output: An image, a video or a folder, which must not exist. The profile is saved beside it.
-        synth: The synthesizer.
+        synth: The synthesizer. By default that of --profile, or else matched.
         like: Real dark footage to imitate. matched measures it; the others train an estimator on first use.
         profile: A profile file, from `bench profile` or from an earlier `bench synth`.
         seed: By default the profile file's, or 0.
@@ -46,12 +47,13 @@ def synth(
         keep_bright: The share of a data set's stills and clips to leave bright, for training on a mix.
     """
     from bench.synthesis import files
+    from bench.synthesis.profile_files import chosen_synthesizer
     from bench.synthesis.trees.classify import Patterns
 
     done = files.synth(
         input,
         output,
-        synth,
+        chosen_synthesizer(synth, profile),
         seed=seed,
         profile=profile,
         like=like,
@@ -87,7 +89,7 @@ def _flattened(profile: dict[str, Any]) -> dict[str, Any]:
 
 def profile(
     *dark: Path,
-    synth: str = "ours",
+    synth: str = DEFAULT_SYNTHESIZER,
     output: Path | None = None,
     json: Json = False,
     training: Training = DEFAULT_TRAINING,

@@ -17,7 +17,15 @@ from bench.runtime import methods
 from bench.runtime.files import StrPath, naming_file
 from bench.runtime.seeds import rng_for
 from bench.synthesis.measuring import Frames, adapt_bank, measure_bank
-from bench.synthesis.profile_files import FORMAT, ProfileFile, default_bank, parse_profiles, read_profiles, rounded
+from bench.synthesis.profile_files import (
+    FORMAT,
+    ProfileFile,
+    chosen_synthesizer,
+    default_bank,
+    parse_profiles,
+    read_profiles,
+    rounded,
+)
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Bank, Clip, Profile, Synthesizer
@@ -143,7 +151,7 @@ def profile_source(synth: str, profile: Profile | StrPath | None, like: Any, **o
 
 def darken(
     clip: Any,
-    synth: str = "ours",
+    synth: str | None = None,
     *,
     seed: int | None = None,
     profile: Profile | StrPath | None = None,
@@ -153,10 +161,10 @@ def darken(
 
     One profile serves the whole clip. It is `profile` (its values, or a profile file), or is estimated
     from `like` (real dark footage, as an array or a path), or else is drawn. Without a `seed`, every
-    call gives new noise.
+    call gives new noise. Unless `synth` names one, the synthesizer is the profile's, or else matched.
     """
     as_clip(clip, "The clip")
-    source = profile_source(synth, profile, like)
+    source = profile_source(chosen_synthesizer(synth, profile), profile, like)
     if seed is None:
         seed = secrets.randbits(63) if source.profile_file.seed is None else source.profile_file.seed
     return source.darken(clip, check_seed(seed))

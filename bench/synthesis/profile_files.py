@@ -1,5 +1,6 @@
 """Profile files: one profile with its seed, one for each clip, or a bank of estimates."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from bench.runtime.files import convert_versioned, naming_file, read_document
+from bench.runtime.files import StrPath, convert_versioned, naming_file, read_document
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Profile, Synthesizer
@@ -64,6 +65,27 @@ def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
     document = read_document(path, "a profile file")
     with naming_file(path):
         return parse_profiles(document, synthesizer)
+
+
+def chosen_synthesizer(named: str | None, profile: Profile | StrPath | None) -> str:
+    """Return the synthesizer that is named, or else the built-in one that the profile is for, or else the default."""
+    if named is not None:
+        return named
+    document = profile
+    if isinstance(profile, str | os.PathLike):
+        document = read_document(Path(profile), "a profile file")
+    if not isinstance(document, dict):
+        return registry.DEFAULT_SYNTHESIZER
+    if "format" in document:
+        # A plug-in must be named by the user, since a file may not choose what code runs.
+        stated = str(document.get("synthesizer")).strip().lower()
+        return stated if stated in registry.SYNTHESIZERS else registry.DEFAULT_SYNTHESIZER
+
+    def shared_keys(name: str) -> int:
+        synthesizer: Any = registry.synthesizer(name)
+        return len(document.keys() & set(synthesizer.profile_type.__struct_fields__))
+
+    return max((registry.DEFAULT_SYNTHESIZER, *registry.SYNTHESIZERS), key=shared_keys)
 
 
 def default_bank(name: str, synthesizer: Synthesizer) -> dict[str, list[Profile]] | None:

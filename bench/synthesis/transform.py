@@ -13,6 +13,7 @@ from torchvision import tv_tensors
 from bench.runtime import methods
 from bench.runtime.files import StrPath
 from bench.synthesis.arrays import profile_source
+from bench.synthesis.profile_files import chosen_synthesizer
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Profile
 
@@ -37,12 +38,17 @@ class Darken(torch.nn.Module):
     """
 
     def __init__(
-        self, synth: str = "ours", *, profile: Profile | StrPath | None = None, like: Any = None, batch: bool = False
+        self,
+        synth: str | None = None,
+        *,
+        profile: Profile | StrPath | None = None,
+        like: Any = None,
+        batch: bool = False,
     ) -> None:
         super().__init__()
-        self.synth = synth
+        self.synth = chosen_synthesizer(synth, profile)
         self.batch = batch
-        self._profile_source = profile_source(synth, profile, like)
+        self._profile_source = profile_source(self.synth, profile, like)
 
     def forward(self, *inputs: Any) -> Any:
         """Return the sample with its pictures darkened. Several arguments come back as a tuple."""

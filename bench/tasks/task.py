@@ -24,8 +24,6 @@ from darkbench_adapters.protocols import Clip, VisSample
 if TYPE_CHECKING:
     from torch.nn import Module
 
-ADAPTING_SYNTHESIZER = "matched"
-
 
 class Draw(NamedTuple):
     """The chance in one training sample. It follows from the seed and the index alone, so all rows share it."""

@@ -13,7 +13,7 @@ from bench.stages.run import Run
 from bench.synthesis.darkening import darkening
 from bench.tasks.detection.task import DETECTION, usual_detector
 from bench.tasks.enhancement.pretraining import pretrained_unet
-from bench.tasks.task import ADAPTING_SYNTHESIZER, FootageJob
+from bench.tasks.task import FootageJob
 from bench.tasks.training import only_phases, recipe_of, train
 from bench.training.models import TrainedModel, imported
 from darkbench_adapters.class_names import known_labels
@@ -22,6 +22,7 @@ from darkbench_adapters.detection.recipes import with_variant
 from darkbench_adapters.errors import InputError, unknown
 from darkbench_adapters.method import RecipeOptions
 from darkbench_adapters.protocols import Recipe
+from darkbench_adapters.registry import DEFAULT_SYNTHESIZER
 
 
 def detector_name(run: Run, data: BoxData) -> str:
@@ -70,7 +71,7 @@ def dark_trained_detector(run: Run, data: BoxData, synthesizer: str, share: floa
 def adapted_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:
     """Return the detector as `bench adapt` trains it, or None without both bright and dark images."""
     assert DETECTION.adapting is not None
-    return dark_trained_detector(run, data, ADAPTING_SYNTHESIZER, DETECTION.adapting.darkened_share)
+    return dark_trained_detector(run, data, DEFAULT_SYNTHESIZER, DETECTION.adapting.darkened_share)
 
 
 def clean_trained_detector(run: Run, data: BoxData) -> TrainedModel[Any] | None:

@@ -215,3 +215,25 @@ def test_the_released_copies_have_their_faults():
     profile |= {"shot_variance": 0, "read_variance": 1e-4}
     right, released = (bench.darken(grey, name, seed=0, profile=profile)[..., 1] for name in ("cui", "cui-released"))
     assert right.std() > 5 * released.std() and released.mean() == pytest.approx(right.mean() - 0.5, abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["ours", "lin", "lv", "cui", "matched"])
+def test_the_default_synthesizer_is_the_profiles_or_else_matched(cli, name):
+    frame = np.random.default_rng(0).integers(0, 256, (40, 48, 3), np.uint8)
+    assert (bench.darken(frame, seed=1) == bench.darken(frame, "matched", seed=1)).all()
+    images.write_image(Path("day.png"), frame)
+    cli("synth", "day.png", "named.png", "--synth", name)
+    assert (
+        cli("synth", "day.png", "again.png", "--profile", "named.png.profile.json", "--json").json["synthesizer"]
+        == name
+    )
+    assert Path("again.png").read_bytes() == Path("named.png").read_bytes()
+    bare = json.loads(Path("named.png.profile.json").read_text())["profile"]
+    assert (bench.darken(frame, profile=bare, seed=1) == bench.darken(frame, name, profile=bare, seed=1)).all()
+
+
+def test_a_profile_file_cannot_name_code_to_run():
+    Path("mine.py").write_text("open('ran', 'w')\ndef f(clip, rng): return clip")
+    with pytest.raises(bench.InputError, match=r"it is for the synthesizer 'mine\.py:f'"):
+        bench.Darken(profile={"format": 1, "synthesizer": "mine.py:f", "profile": {}})
+    assert not Path("ran").exists()
