@@ -8,6 +8,7 @@ from bench.data.recognition import recognise
 from bench.data.types import Content, Splits, scenes_in
 from bench.media.finding import scenes_under
 from bench.media.footage import Footage
+from bench.runtime.progress import say
 
 
 def _training_part(layout: catalogue.Layout, root: Path) -> Content:
@@ -31,4 +32,5 @@ def dark_scenes(root: Path) -> list[Footage]:
     layout = recognise(root)
     if layout is None or catalogue.published_in(layout) is None:
         return scenes_under(root)
+    say(f"{root}: its layout is {layout.name}, so only its dark training images are measured.")
     return [scene.sides[0] for scene in scenes_in(_training_part(layout, root))]
