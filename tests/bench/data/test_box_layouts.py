@@ -12,7 +12,6 @@ from bench.data import given_sets
 from bench.data.given_sets import ground_truth
 from bench.data.readers import exdark, yolo
 from bench.data.recognition import recognise
-from bench.scoring.objects import box_scores
 from darkbench_adapters.class_names import join_classes
 from darkbench_adapters.errors import InputError
 from tests.support import box_layouts as layouts
@@ -59,29 +58,54 @@ def test_each_layout_is_recognised_and_gives_back_the_boxes_that_were_written(na
     assert test.protocol == ("voc" if name.startswith(("voc", "exdark")) else "coco")
 
 
-def test_msrs_night_scores_alike_in_every_layout(shared):
-    shutil.copytree(shared / "data/msrs-night/test", "originals")
-    document = json.loads((shared / "data/msrs-night/test.json").read_text())
-    samples = {
-        image["id"]: Sample(Path("originals", image["file_name"]), (480, 640), []) for image in document["images"]
-    }
+def test_msrs_night_scores_alike_in_every_layout_up_to_its_rounding(cli, shared):
+    source = shared / "data/msrs-night"
+    shutil.copytree(source / "test", "originals", copy_function=shutil.copyfile)
+    document = json.loads((source / "test.json").read_text())
+    by_id = {image["id"]: Sample(Path("originals", image["file_name"]), (480, 640), []) for image in document["images"]}
     for annotation in document["annotations"]:
-        samples[annotation["image_id"]].objects.append((annotation["category_id"] - 1, annotation["bbox"]))
-    splits = {"train": [], "test": list(samples.values())}
-    results = dump(Path("results.json"), layouts.jittered_results(splits["test"]))
-    expected = box_scores(shared / "data/msrs-night/test.json", results)["AP"].value
-    assert 10 < expected < 60
-    # VOC and ExDark hold whole pixels.
-    for name, tolerance in (("yolo", 1e-2), ("bdd100k", 1e-9), ("voc", 0.5), ("exdark", 0.5)):
-        WRITERS[name](Path(name), {"test": splits["test"]} if name != "bdd100k" else splits)
-        Path("truth.json").write_bytes(ground_truth(Path(name)).content)
-        names = [category["name"] for category in truth(Path(name))["categories"]]
-        renamed = dict(zip(layouts.CLASSES, join_classes(layouts.CLASSES, names), strict=True))
-        entries = json.loads(results.read_text())
-        entries = [entry | {"category_name": names[renamed[entry["category_name"]]]} for entry in entries]
-        score = box_scores(Path("truth.json"), dump(Path("renamed.json"), entries))["AP"].value
-        print(name, score, expected)
-        assert score == pytest.approx(expected, abs=tolerance)
+        by_id[annotation["image_id"]].objects.append((annotation["category_id"] - 1, annotation["bbox"]))
+    samples = list(by_id.values())
+    dump(Path("results.json"), layouts.jittered_results(samples))
+
+    def score(truth):
+        return cli("score", "det", truth, "results.json", "--json").json["AP"]
+
+    def score_in_coco_format(rounded):
+        changed = [
+            sample._replace(objects=[(label, rounded(*box)) for label, box in sample.objects]) for sample in samples
+        ]
+        return score(dump(Path("rounded.json"), layouts.coco_document(changed)))
+
+    def with_whole_corners(x, y, w, h):
+        left, top = round(x + 1) - 1, round(y + 1) - 1
+        return [left, top, round(x + w) - left, round(y + h) - top]
+
+    exact = score(source / "test.json")
+    expected = {
+        "yolo": exact,
+        "bdd100k": exact,
+        "voc": score_in_coco_format(with_whole_corners),
+        "exdark": score_in_coco_format(lambda *box: list(map(round, box))),
+    }
+    for name in expected:
+        WRITERS[name](Path(name), {"train": [], "test": samples})
+    assert {name: score(name) for name in expected} == pytest.approx(expected, abs=1e-6)
+    assert exact > 10 and list(expected.values()) == pytest.approx([exact] * 4, abs=0.5)
+
+
+def test_yolo_polygons_are_scored_as_masks(cli):
+    splits = invented()
+    layouts.yolo_polygons(ROOT, splits)
+    for name, outline in (("triangles", True), ("rectangles", False)):
+        for sample in splits["test"]:
+            corners = [(label, [x, y, x + w, y, x + w, y + h, x, y + h]) for label, (x, y, w, h) in sample.objects]
+            rectangles = [" ".join(map(str, [label, *np.divide(xy, SIZE[::-1] * 4)])) for label, xy in corners]
+            lines = layouts.yolo_lines(sample, polygons=True) if outline else rectangles
+            write(Path(name, f"{sample.file.stem}.txt"), *(f"{line} 0.9" for line in lines))
+    assert cli("score", "det", ROOT, "triangles", "--masks", "--json").json["AP"] == pytest.approx(100)
+    assert cli("score", "det", ROOT, "rectangles", "--masks", "--json").json["AP75"] == 0
+    assert cli("score", "det", ROOT, "rectangles", "--json").json["AP"] == pytest.approx(100)
 
 
 @pytest.mark.parametrize(
