@@ -21,7 +21,8 @@ def _training_part(layout: catalogue.Layout, root: Path) -> Content:
         return (parts.get("train") or next(iter(parts.values())))().with_images()
     else:
         splits = next(iter(layout.read(root).values()))
-    return splits.train or splits.test
+    part: Content = splits.train or splits.test
+    return part
 
 
 def dark_scenes(root: Path) -> list[Footage]:
