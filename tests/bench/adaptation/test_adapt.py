@@ -15,6 +15,7 @@ import bench
 from bench.adaptation import budget
 from bench.adaptation.outcome import Adapted, Change
 from bench.media.images import read_image
+from bench.reports.model_cards import write_model
 from bench.scoring.estimates import mean_of
 from bench.synthesis.darkening import Darkening
 from bench.training import loop
@@ -140,8 +141,12 @@ def test_a_model_that_got_worse_is_called_so_and_names_stay_text():
     scores = np.linspace(20, 60, 30)
     changes = [Change("day", "AP", mean_of(scores), mean_of(scores - 3 + np.sin(scores)))]
     adapted = Adapted("out", "detr", ["<b>*"], 480, True, "day", "matched", 0.75, {}, 1.0, "MIT", "detr", changes)
-    assert "The adapted model is worse by day, in AP." in adapted.model_card()
-    assert r"\<b\>\*" in adapted.model_card() and adapted.as_json()["changes"][0]["verdict"] == "worse"
+    settings = {"format": 1, "adapter": "transformers", "settings": {}, "classes": ["<b>*"], "short_side": 480}
+    dump(Path("cached/darkbench.json"), settings)
+    write_model(Path("cached"), Path("out"), "detr", adapted.provenance(), adapted.grid())
+    card = Path("out/README.md").read_text()
+    assert "The adapted model is worse by day, in AP." in card and r"\<b\>\*" in card
+    assert adapted.as_json()["changes"][0]["verdict"] == "worse"
 
 
 @pytest.mark.parametrize(
