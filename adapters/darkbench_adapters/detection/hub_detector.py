@@ -26,6 +26,7 @@ from darkbench_reference.nod.retinanet import ImageOutline, Sizes, Target
 
 _LONGEST_SIDE = 1333
 _CLASS_LAYER = re.compile("class_labels_classifier|class_embed|score_head")
+_FIRST_RESNET_STAGE = re.compile(r"backbone\.(\w+\.)?model\.(conv1|layer1)\.")
 
 
 def class_names(folder: Path) -> list[str]:
@@ -62,6 +63,20 @@ def _in_bfloat16(backbone: nn.Module | None, device_type: str) -> Iterator[None]
         yield
 
 
+@contextmanager
+def _with_auxiliary_losses(config: Any) -> Iterator[None]:
+    """Give each of DETR's decoder layers a loss, as its authors do. Its published settings turn that off."""
+    if config.model_type != "detr":
+        yield
+        return
+    published = config.auxiliary_loss
+    config.auxiliary_loss = True
+    try:
+        yield
+    finally:
+        config.auxiliary_loss = published
+
+
 @torch.no_grad()
 def _with_classes(pretrained_network: Any, old_labels: Sequence[int]) -> Any:
     """Return the network for other classes. One that it knew keeps its weights, and so does "no object"."""
@@ -94,6 +109,10 @@ class HubDetector(nn.Module):
         self.network = _from_pretrained(AutoModelForObjectDetection, folder, use_safetensors=True)
         if old_labels is not None:
             self.network = _with_classes(self.network, old_labels)
+        # DETR's authors leave these frozen. Their large maps take a quarter of a step's time.
+        for name, weight in self.network.named_parameters():
+            if _FIRST_RESNET_STAGE.search(name):
+                weight.requires_grad_(False)
         self.processor = _from_pretrained(AutoImageProcessor, folder)
         self.takes_mask = "pixel_mask" in inspect.signature(self.network.forward).parameters
 
@@ -142,7 +161,8 @@ class HubDetector(nn.Module):
                 [width, height] * 2, device=images.device
             )
             labels.append({"class_labels": target["labels"], "boxes": boxes})
-        outputs = self._run(images, sizes, [image.size for image in batch], labels=labels)
+        with _with_auxiliary_losses(self.network.config):
+            outputs = self._run(images, sizes, [image.size for image in batch], labels=labels)
         counts = [len(target["labels"]) for target in targets]
         with torch.autocast(images.device.type, enabled=False):
             return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}
