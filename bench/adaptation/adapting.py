@@ -135,6 +135,7 @@ def adapt_model(
 ) -> Adapted:
     """Train a model on the bright set, partly darkened to look like the night footage, and save it as a folder."""
     started = time.monotonic()
+    synth = methods.canonical_name(synth)
     _check_choices(run, synth, like, minutes)
     refuse_overwrite(output, *filter(None, (bright, like, test)))
     method = methods.model(name, run.scale)

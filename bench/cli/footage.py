@@ -114,6 +114,7 @@ def profile(
         raise InputError("Name the dark footage to measure.")
     if output is not None:
         refuse_overwrite(output)
+    synth = methods.canonical_name(synth)
     sources = estimate_bank(dark, synth, **training.options())
     about = None if methods.synthesizer(synth).measures else f"Estimated at {training.scale} scale."
     bank = ProfileFile(format=FORMAT, synthesizer=synth, about=about, sources=sources)

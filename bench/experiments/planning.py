@@ -50,7 +50,7 @@ def _declared_rows(run: Run, experiment: Experiment, seeds: list[int]) -> Iterat
 def _check_named_rows(run: Run, declared: Sequence[Planned]) -> None:
     names = dict.fromkeys(row.name for row in declared)
     for name in run.rows:
-        if name in names:
+        if name in names or methods.canonical_name(name) in names:
             continue
         if method := methods.find(name, run.scale):
             raise InputError(f"{name}: these tables have no row for its role, {method.role}.")
@@ -65,7 +65,7 @@ def plan(run: Run, experiments: Sequence[Experiment], seed_count: int) -> list[P
     seeds = list(range(run.seed, run.seed + seed_count))
     declared = [row for experiment in experiments for row in _declared_rows(run, experiment, seeds)]
     _check_named_rows(run, declared)
-    chosen = [row for row in declared if not run.rows or row.name in run.rows]
+    chosen = [row for row in declared if run.wants_row(row.name)]
     if run.settings.overlap == "refuse":
         for scores in (part.scores for row in chosen for part in row.rows[0].cells if part.scores):
             refuse_overlap(scores)

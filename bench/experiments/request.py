@@ -90,7 +90,7 @@ class Request:
         experiments = self._named_experiments()
         for name in self.synthesizers:
             methods.synthesizer(name)
-        run = make_run(compared=list(dict.fromkeys(self.synthesizers)), **self.options)
+        run = make_run(compared=list(dict.fromkeys(map(methods.canonical_name, self.synthesizers))), **self.options)
         return run, planning.plan(run, experiments, self.seeds)
 
     def stages(self) -> list[Stage[Any]]:

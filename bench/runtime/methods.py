@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 THEN = "-then-"  # between an enhancer's name and that of the model behind it
 
+_ALIASES = {"elvis": "ours", "elvis-random": "ours-random"}  # "ours" is the ELVIS paper's word for its own
 _LONGEST_FILE_NAME = 255
 
 
@@ -94,6 +95,12 @@ def _is_users_name(name: str) -> bool:
     return name in plugin_names() or Path(name, SAVED_SETTINGS).is_file()
 
 
+def canonical_name(name: str) -> str:
+    """Return the name that records and stages use: `ours` for `elvis`, unless the user has a method of that name."""
+    is_alias = name.lower() in _ALIASES and name not in declared() and not _is_users_name(name)
+    return _ALIASES[name.lower()] if is_alias else name
+
+
 def _yields_to_user(method: Method) -> bool:
     """People wrap enhancers such as sci under those very names, so theirs take the place of the built-in ones."""
     return method.role == ENHANCER and not method.learns and _is_users_name(method.name)
@@ -120,6 +127,7 @@ def pipeline(name: str) -> Pipeline | None:
 
 def find(name: str, scale: Scale | None = None) -> Method | None:
     """Return the method of that name, if there is one. With a scale, models of other sizes are not found."""
+    name = canonical_name(name)
     entries = read_config().adapters
     method = declared().get(name)
     if method is not None and not _yields_to_user(method):

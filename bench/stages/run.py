@@ -58,6 +58,10 @@ class Run:
         """What bench.toml asks of Slurm."""
         return self.config.slurm
 
+    def wants_row(self, name: str) -> bool:
+        """Return whether --rows names this row, by its name or an alias, or names no row at all."""
+        return not self.rows or name in self.rows or name in map(methods.canonical_name, self.rows)
+
     def named_methods(self, role: str) -> list[Method]:
         """Return the methods of one role that --rows names."""
         named = self.once("methods", lambda: [methods.find(name, self.scale) for name in dict.fromkeys(self.rows)])

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from bench.runtime.files import StrPath, convert_versioned, naming_file, read_document
+from bench.runtime.methods import canonical_name
 from darkbench_adapters import registry
 from darkbench_adapters.errors import InputError
 from darkbench_adapters.protocols import Profile, Synthesizer
@@ -53,7 +54,7 @@ def parse_profiles(document: Any, synthesizer: str) -> ProfileFile:
     if isinstance(document, dict) and "format" not in document:
         return ProfileFile(format=FORMAT, synthesizer=synthesizer, profile=document)
     stored = convert_versioned(document, ProfileFile, FORMAT, "a profile file")
-    if stored.synthesizer.strip().lower() != synthesizer.strip().lower():
+    if canonical_name(stored.synthesizer.strip().lower()) != synthesizer.strip().lower():
         raise InputError(f"it is for the synthesizer {stored.synthesizer!r}, not {synthesizer!r}.")
     if [stored.profile, stored.sources, stored.clips].count(None) != 2:
         raise InputError("it must hold one of `profile`, `sources` and `clips`.")
@@ -70,7 +71,7 @@ def read_profiles(path: Path, synthesizer: str) -> ProfileFile:
 def chosen_synthesizer(named: str | None, profile: Profile | StrPath | None) -> str:
     """Return the synthesizer that is named, or else the built-in one that the profile is for, or else the default."""
     if named is not None:
-        return named
+        return canonical_name(named)
     document = profile
     if isinstance(profile, str | os.PathLike):
         document = read_document(Path(profile), "a profile file")
@@ -78,7 +79,7 @@ def chosen_synthesizer(named: str | None, profile: Profile | StrPath | None) -> 
         return registry.DEFAULT_SYNTHESIZER
     if "format" in document:
         # A plug-in must be named by the user, since a file may not choose what code runs.
-        stated = str(document.get("synthesizer")).strip().lower()
+        stated = canonical_name(str(document.get("synthesizer")).strip().lower())
         return stated if stated in registry.SYNTHESIZERS else registry.DEFAULT_SYNTHESIZER
 
     def shared_keys(name: str) -> int:

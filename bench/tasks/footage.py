@@ -76,6 +76,7 @@ def predict(
     if others:
         raise InputError(f"{source}: it holds {1 + len(others)} videos or folders of frames. Name one.")
     refuse_overwrite(output, source)
+    synthesizer = methods.canonical_name(synthesizer)
     job = FootageJob(model_name, footage, output, synthesizer, keep, least_score, tuple(classes))
     task.on_footage.check(run, job)
     if enhancer:

@@ -149,7 +149,7 @@ def _realism(run: Run) -> list[Table]:
     unpaired = _real_unpaired_likenesses(run)
     paired = [_paired_likeness(run, pairs) for pairs in data.pair_data(run) if not (pairs.simulated and unpaired)]
     synthesizers = run.synthesizers(SYNTHESIZERS)
-    shown = [name for name in synthesizers if not run.rows or name in run.rows]
+    shown = [name for name in synthesizers if run.wants_row(name)]
     tables = []
     for likeness in (*paired, *unpaired):
         rows = [Row(name, likeness.cells(run, likeness.darkening(run, name))) for name in synthesizers]
