@@ -13,10 +13,9 @@ from bench.media import images
 from bench.media.footage import Footage
 from bench.scoring.coco_json import Category, PredictedBox
 from bench.stages.run import Run
-from bench.tasks.drawing import QUALITY, colour_of, draw_box, require_folder_name
+from bench.tasks.drawing import Mark, colour_of, require_folder_name, write_overlay
 from bench.tasks.results import RESULTS
 from bench.tasks.task import FootageJob
-from darkbench_adapters.protocols import Frame
 
 _BOXES_KEPT = 100  # of each frame, as in COCO's protocol
 _SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
@@ -56,17 +55,14 @@ def draw(job: FootageJob, test: Photos, outputs: Iterable[list[PredictedBox]], f
     def is_shown(box: PredictedBox) -> bool:
         return (box.score or 0) >= job.least_score
 
-    def overlay(index: int, frame: Frame) -> Frame:
-        picture = frame.copy()
-        for box in filter(is_shown, reversed(kept[index])):
-            caption = f"{box.category_name} {box.score:.0%}"
-            draw_box(picture, msgspec.structs.astuple(box.bbox), caption, colour_of(label_of[box.category_id]))
-        return picture
+    def mark(box: PredictedBox) -> Mark:
+        labels = [f"{box.category_name} {box.score:.0%}", f"{box.score:.0%}"]
+        return Mark(msgspec.structs.astuple(box.bbox), labels, colour_of(label_of[box.category_id]))
 
     folder.mkdir()
     (folder / RESULTS).write_bytes(msgspec.json.encode(every_box))
     (folder / "images.json").write_bytes(test.truth_json())
-    is_video = job.footage.is_video
-    job.footage.write(overlay, folder / ("overlay.mp4" if is_video else "overlay"), as_file=is_video, crf=QUALITY)
+    target = folder / ("overlay.mp4" if job.footage.is_video else "overlay")
+    write_overlay(job.footage, lambda index: list(map(mark, filter(is_shown, kept[index]))), job.least_score, target)
     drawn = Counter(box.category_name for box in every_box if is_shown(box))
     return {"boxes": len(every_box), "drawn": dict(drawn.most_common())}

@@ -5,22 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import msgspec
-import numpy as np
 
 from bench.data import masks
 from bench.data.checking import checked_videos
 from bench.data.types import LabelledVideo, Videos
 from bench.media.footage import Footage
+from bench.media.images import Size
 from bench.scoring.coco_json import Category, PredictedTrack
 from bench.stages.run import Run
-from bench.tasks.drawing import QUALITY, colour_of, draw_box, require_folder_name
+from bench.tasks.drawing import Mark, box_around, colour_of, require_folder_name, write_overlay
 from bench.tasks.results import RESULTS
 from bench.tasks.task import FootageJob
-from darkbench_adapters.protocols import Frame
-
-_OPACITY = 0.45
 
 
 def unlabelled(footage: Footage, categories: list[Category]) -> Videos:
@@ -36,19 +32,18 @@ def check(run: Run, job: FootageJob) -> None:
     checked_videos(run.cache, job.footage.files[0].name, unlabelled(job.footage, []))
 
 
-def _overlay(frame: Frame, index: int, tracks: Sequence[PredictedTrack]) -> Frame:
-    """Return the frame with its masks. Each track keeps its colour and number through the video."""
-    picture = frame.copy()
-    for number, track in reversed(list(enumerate(tracks))):
-        mask = np.ascontiguousarray(masks.decode(track.segmentations[index], frame.shape[:2]))
+def _marks(tracks: Sequence[PredictedTrack], index: int, size: Size) -> list[Mark]:
+    """Return the masks of one frame. Each track keeps its colour and number through the video."""
+    marks = []
+    for number, track in enumerate(tracks, start=1):
+        mask = masks.decode(track.segmentations[index], size)
         if mask.any():
-            picture[mask] = (1 - _OPACITY) * frame[mask] + _OPACITY * np.array(colour_of(number))
-            label = f"{number + 1} {track.category_name} {track.score:.0%}"
-            draw_box(picture, cv2.boundingRect(mask.view(np.uint8)), label, colour_of(number))
-    return picture
+            labels = [f"{number} {track.category_name} {track.score:.0%}", str(number)]
+            marks.append(Mark(box_around(mask), labels, colour_of(number - 1), mask))
+    return marks
 
 
-def _worth_drawing(tracks: Sequence[PredictedTrack], least_score: float) -> list[PredictedTrack]:
+def worth_drawing(tracks: Sequence[PredictedTrack], least_score: float) -> list[PredictedTrack]:
     """Return the confident tracks, best first, with one class for each run of masks."""
     distinct: dict[bytes, PredictedTrack] = {}
     for track in sorted(tracks, key=lambda track: -(track.score or 0)):
@@ -64,11 +59,10 @@ def draw(job: FootageJob, test: Videos, outputs: Iterable[list[PredictedTrack]],
     for track in tracks:  # the user's own labels may have other ids
         track.video_name = test.videos[0].footage.name
         track.category_name = class_names[track.category_id]
-    shown = _worth_drawing(tracks, job.least_score)
+    shown = worth_drawing(tracks, job.least_score)
     folder.mkdir()
     (folder / RESULTS).write_bytes(msgspec.json.encode(tracks))
     (folder / "video.json").write_bytes(test.truth_json({"format": 1, "model": job.name}))
-    job.footage.write(
-        lambda index, frame: _overlay(frame, index, shown), folder / "overlay.mp4", as_file=True, crf=QUALITY
-    )
+    size = test.videos[0].size
+    write_overlay(job.footage, lambda index: _marks(shown, index, size), job.least_score, folder / "overlay.mp4")
     return {"tracks": len(tracks), "drawn": [{"class": track.category_name, "score": track.score} for track in shown]}

@@ -333,7 +333,7 @@ def test_predict_writes_results_and_an_overlay(cli, model):
     square = {"video_id": 1, "category_id": results[0]["category_id"], "segmentations": [[[0, 0, 9, 0, 9, 9]]] * 7}
     Path("gt.json").write_text(json.dumps(truth | {"annotations": [square]}))
     assert bench.score_vis("gt.json", "out/results.json")["counts"]["predictions"] == 10  # so they are well formed
-    assert [own.frame.shape for own in video.read_video(Path("out/overlay.mp4"))] == [(75, 101, 3)] * 7
+    assert [own.frame.shape for own in video.read_video(Path("out/overlay.mp4"))] == [(76, 102, 3)] * 7
 
 
 def test_the_ready_model_follows_a_real_cow(cli, shared):

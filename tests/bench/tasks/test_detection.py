@@ -235,7 +235,8 @@ def test_predict_keeps_the_frames_and_their_times(cli, model):
     output = Path("out" if "retina" in model else "out.mp4")
     cli("predict", model, "é t.mp4", output, *SMOKE, "--synth", "lv")
     frames = list(video.read_video(output / "overlay.mp4" if output.is_dir() else output))
-    assert [(own.frame.shape, own.seconds) for own in frames] == [(CLIP.shape[1:], time) for time in TIMES]
+    shape = (46, 64, 3) if output.is_dir() else CLIP.shape[1:]  # an overlay has even sides
+    assert [(own.frame.shape, own.seconds) for own in frames] == [(shape, time) for time in TIMES]
     assert "exists already" in cli("predict", model, "é t.mp4", output, *SMOKE, status=2).err
 
 
