@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from cyclopts import Parameter
 
 from bench.cli.options import DEFAULT_OUTPUT, DEFAULT_TRAINING, Json, Names, Output, Training, print_json
+from darkbench_adapters.errors import InputError
 
 if TYPE_CHECKING:
     from bench.experiments.request import Request
@@ -155,22 +156,28 @@ def compare(
     return _carry_out((), synth, (), how, training, output)
 
 
-def leaderboard(*, out: Path = Path(), check: bool = False, json: Json = False) -> int:
+def leaderboard(*, out: Path = Path(), check: bool = False, pdf: Path | None = None, json: Json = False) -> int:
     """Rewrite leaderboards/ from results/.
 
     Args:
         out: The folder that holds both.
         check: Write nothing, and exit with 1 if a page is out of date.
+        pdf: Also write each plot into this folder, as PDF.
     """
-    from bench.reports.leaderboards import stale_pages, write_leaderboards
+    from bench.reports.leaderboards import stale_pages, write_leaderboards, write_pdf_plots
 
+    if check and pdf:
+        raise InputError("--check writes nothing, so it cannot go with --pdf.")
+    plots = [str(path) for path in write_pdf_plots(out, pdf)] if pdf else []
     changed = [str(path) for path in (stale_pages(out) if check else write_leaderboards(out))]
     if json:
-        print_json({"stale" if check else "written": changed})
+        print_json({"stale" if check else "written": changed + plots})
     elif changed:
         print(f"{'Out of date' if check else 'Rewrote'}: {', '.join(changed)}")
     else:
         print("The leaderboards are current.")
+    if pdf and not json:
+        print(f"Wrote {len(plots):,} plots into {pdf}.")
     return int(check and bool(changed))
 
 

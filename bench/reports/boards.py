@@ -10,10 +10,12 @@ from bench.experiments.experiment import Experiment, FigureKind
 from bench.records.record import Record, read_records, record_path
 from bench.records.verdicts import by_comparison, is_ranked, merit
 from bench.reports.charts import chart
+from bench.reports.evidence import most_telling_first
 from bench.reports.grids import Cell, Grid, Link, Value
+from bench.reports.names import shown_name
+from bench.reports.paper import usual_label
 from bench.reports.tables import measured_grid
 from bench.reports.verdict_tables import verdict_grids
-from bench.runtime.scales import SCALES, scale_named
 
 _UNRANKED_TITLES = {
     "control": "Controls",
@@ -41,9 +43,9 @@ class Board(NamedTuple):
     figures: list[Figure]
 
     @property
-    def slug(self) -> str:
-        """A name for this board's files, which no other board has."""
-        return "-".join(record_path(self.records[0]).parts[:2])
+    def chart_file(self) -> str:
+        """Where its chart lies below the leaderboards folder. No other board has the same."""
+        return f"charts/{'-'.join(record_path(self.records[0]).parts[:2])}.svg"
 
 
 class Leaderboard(NamedTuple):
@@ -53,7 +55,21 @@ class Leaderboard(NamedTuple):
     title: str
     question: str
     topic: str  # its heading in the index
-    boards: list[Board]
+    boards: list[Board]  # the most telling first
+
+    @property
+    def measured_on(self) -> str:
+        """Each data set and scale that it has, in words."""
+        first_records = [board.records[0] for board in self.boards]
+        return ", ".join(dict.fromkeys(f"{record.data} ({record.scale})" for record in first_records))
+
+
+def by_topic(leaderboards: Sequence[Leaderboard]) -> dict[str, list[Leaderboard]]:
+    """Return the leaderboards under each heading of the index."""
+    topics: dict[str, list[Leaderboard]] = {}
+    for leaderboard in leaderboards:
+        topics.setdefault(leaderboard.topic, []).append(leaderboard)
+    return topics
 
 
 def _rank(record: Record, rivals: Sequence[Record], column: str) -> int | None:
@@ -69,7 +85,7 @@ def _grids_by_kind(records: Sequence[Record], grid: Grid) -> list[Grid]:
     rivals = [record for record in records if is_ranked(record)]
     rows_by_kind: dict[str, list[list[Cell]]] = {}
     for record, (_name, _kind, *scores) in zip(records, grid.rows, strict=True):
-        link = Link(record.name, f"../results/{quote(record_path(record).as_posix())}")
+        link = Link(shown_name(record.name), f"../results/{quote(record_path(record).as_posix())}")
         row: list[Cell] = [link, *scores, Value(record.seconds / 60)]
         if is_ranked(record):
             row.insert(0, Value(_rank(record, rivals, columns[0]), decimals=0))
@@ -102,32 +118,37 @@ def _figures(experiment: Experiment, records: Sequence[Record], results: Path) -
     return figures
 
 
-def _board(experiment: Experiment, records: Sequence[Record], results: Path) -> Board:
+def _board(experiment: Experiment, records: Sequence[Record], results: Path, label: str) -> Board:
     first_column = records[0].columns[0]
     ranked = sorted(filter(is_ranked, records), key=lambda record: -merit(record, first_column))
     records = [*ranked, *(record for record in records if not is_ranked(record))]
     versions = sorted({record.environment.packages.get("darkbench", "?") for record in records})
-    grid = measured_grid(records)
+    grid = measured_grid(records, label)
     grid = grid._replace(notes=[*grid.notes, f"Measured with darkbench {' and '.join(versions)}."])
     figures = _figures(experiment, records, results)
     by_kind = _grids_by_kind(records, grid)
     return Board(records, grid, by_kind, verdict_grids(records), chart(records, experiment.chart), figures)
 
 
-def _page_order(records: Sequence[Record]) -> tuple[int, bool, str, int, str]:
-    """Return a comparison's sort key: the largest scale first, unchanged settings first, and the most seeds first."""
-    first = records[0]
-    scale_size = list(SCALES.values()).index(scale_named(first.scale))
-    return -scale_size, bool(first.overrides), first.data, -len(first.seeds), first.comparison
+def _boards(experiment: Experiment, comparisons: Sequence[Sequence[Record]], results: Path) -> list[Board]:
+    boards = []
+    labels = set()
+    for records in comparisons:
+        label = usual_label(records[0])
+        if label in labels:  # the same table and data, with other seeds or settings
+            label += f"-{records[0].comparison[:8]}"
+        labels.add(label)
+        boards.append(_board(experiment, records, results, label))
+    return boards
 
 
 def read_leaderboards(results: Path) -> list[Leaderboard]:
     """Return a leaderboard for each experiment that has records in the results folder, in the index's order."""
     experiments = all_experiments()
-    comparisons = sorted(by_comparison(read_records(results, experiments)), key=_page_order)
+    comparisons = sorted(by_comparison(read_records(results, experiments)), key=most_telling_first)
     leaderboards = []
     for name, experiment in experiments.items():
-        boards = [_board(experiment, records, results) for records in comparisons if records[0].table == name]
+        boards = _boards(experiment, [records for records in comparisons if records[0].table == name], results)
         if boards:
             leaderboards.append(Leaderboard(name, experiment.title, experiment.question, experiment.topic, boards))
     return leaderboards

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from bench.records.record import Record
 from bench.records.verdicts import is_ranked
+from bench.reports.gaps import Gap
 from bench.reports.grids import one_line, shown_interval
+from bench.reports.names import shown_name
 from bench.scoring.metrics import metric_of
 
 # All lengths are in pixels.
@@ -20,6 +22,10 @@ _PANEL_SPACING = _PANEL_WIDTH + 70
 _PANEL_TITLES = {"kept": "Percentage of the clean AP kept"}  # where a metric's name says too little
 _CELL_WIDTH = 104
 _CELL_HEIGHT = 30
+_GAPS_WIDTH = 340  # which fits a phone
+_GAPS_MARGIN = 10
+_GAP_SPACING = 34
+_VERDICT_COLOURS = {"better": "#0072b2", "worse": "#b84a00", "tied": "#555555", None: "#555555"}
 
 # The vertical axis of a sweep, in percent.
 _TICK_STEP = 20
@@ -36,14 +42,14 @@ def _tag(name: str, text: str = "", **attributes: object) -> str:
 
 
 def _svg(width: float, height: float, elements: Sequence[str]) -> str:
-    size = f'width="{width:.0f}" height="{height:.0f}"'
+    size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     background = _tag("rect", width="100%", height="100%", fill="white")
     return "\n".join([head, background, *elements, "</svg>\n"])
 
 
 def _names_width(records: Sequence[Record]) -> int:
-    return 16 + _CHARACTER_WIDTH * max(len(record.name) for record in records)
+    return 16 + _CHARACTER_WIDTH * max(len(shown_name(record.name)) for record in records)
 
 
 def _score(record: Record, column: str) -> float:
@@ -73,7 +79,7 @@ def _bars(records: Sequence[Record]) -> str:
         low_x, high_x = (left + length(end) for end in _extent(record, column))
         colour = "#56b4e9" if is_ranked(record) else "#bbbbbb"
         elements += [
-            _tag("text", record.name, x=left - 8, y=y + 12, text_anchor="end"),
+            _tag("text", shown_name(record.name), x=left - 8, y=y + 12, text_anchor="end"),
             _tag("rect", x=left, y=y, width=length(score), height=16, fill=colour),
             _tag("line", x1=low_x, x2=high_x, y1=y + 8, y2=y + 8, stroke="black"),
             _tag("text", f"{score:.{decimals}f}", x=high_x + 6, y=y + 12),
@@ -150,7 +156,7 @@ def _sweep(records: Sequence[Record]) -> str:
             elements += _curve(panel, record, colour, shift)
             if panel is panels[-1]:  # the legend
                 legend_x = panel.left + _PANEL_WIDTH + 12
-                elements.append(_tag("text", record.name, x=legend_x, y=42 + 18 * index, fill=colour))
+                elements.append(_tag("text", shown_name(record.name), x=legend_x, y=42 + 18 * index, fill=colour))
     return _svg(len(panels) * _PANEL_SPACING - 10 + _names_width(records), _PANEL_HEIGHT + 72, elements)
 
 
@@ -175,8 +181,46 @@ def _heat_map(records: Sequence[Record]) -> str:
             label_colour = "white" if shade > 0.7 else "black"
             elements.append(_tag("text", label, x=centre, y=y + 18, text_anchor="middle", fill=label_colour))
     for row_index, record in enumerate(records):
-        elements.append(_tag("text", record.name, x=left - 8, y=64 + _CELL_HEIGHT * row_index, text_anchor="end"))
+        elements.append(
+            _tag("text", shown_name(record.name), x=left - 8, y=64 + _CELL_HEIGHT * row_index, text_anchor="end")
+        )
     return _svg(left + _CELL_WIDTH * len(columns) + 8, 52 + _CELL_HEIGHT * len(records), elements)
+
+
+def gaps_chart(title: str, gaps: Sequence[Gap]) -> str:
+    """Return paired differences as SVG: a dot and an interval for each, about a line at zero."""
+    ends = [0.0, *(end for gap in gaps for end in gap.interval or [gap.value])]
+    lowest = min(ends)
+    span = max(ends) - lowest or 1.0
+    right = _GAPS_WIDTH - _GAPS_MARGIN
+
+    def x(value: float) -> float:
+        return 2 * _GAPS_MARGIN + (_GAPS_WIDTH - 4 * _GAPS_MARGIN) * (value - lowest) / span
+
+    elements = [_tag("text", title, x=_GAPS_MARGIN, y=16, font_weight="bold")]
+    y = 18
+    for gap in gaps:
+        colour = _VERDICT_COLOURS[gap.verdict]
+        size = f"{gap.number(gap.value, '+')}{gap.brackets} {gap.verdict or ''}".strip()
+        name_y = y + _GAP_SPACING - 12
+        needs_two_lines = _CHARACTER_WIDTH * len(gap.name + size) > right - _GAPS_MARGIN
+        y += _GAP_SPACING + 14 * needs_two_lines
+        elements += [
+            _tag("text", gap.name, x=_GAPS_MARGIN, y=name_y),
+            _tag("text", size, x=right, y=y - 12, text_anchor="end", fill=colour),
+            _tag("line", x1=_GAPS_MARGIN, x2=right, y1=y, y2=y, stroke="#e2e2e2"),
+            _tag("line", x1=x(0), x2=x(0), y1=y - 8, y2=y + 8, stroke="black"),
+        ]
+        if gap.interval:
+            low, high = map(x, gap.interval)
+            elements.append(_tag("line", x1=low, x2=high, y1=y, y2=y, stroke=colour, stroke_width=3))
+        fill = colour if gap.verdict else "white"
+        elements.append(_tag("circle", cx=x(gap.value), cy=y, r=4.5, fill=fill, stroke=colour))
+    bottom = y + 22
+    legend = "Bars are 95% intervals." if gaps[0].verdict else "Hollow dots have no verdict."
+    elements.append(_tag("text", "0", x=x(0), y=bottom, text_anchor="middle"))
+    elements.append(_tag("text", f"In {gaps[0].unit}. {legend}", x=_GAPS_MARGIN, y=bottom + 16, fill="#555555"))
+    return _svg(_GAPS_WIDTH, bottom + 24, elements)
 
 
 _STYLES = {"bars": _bars, "sweep": _sweep, "heat map": _heat_map}

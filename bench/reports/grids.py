@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
 _WIDEST_PIPED_TEXT = 120
+_MANY_COLUMNS = 4
 
 
 def shown_interval(interval: Sequence[float] | None) -> Sequence[float] | None:
@@ -50,7 +51,14 @@ class Link(NamedTuple):
     target: str
 
 
-Cell = str | Value | Link
+class Name(NamedTuple):
+    """A cell that people read as `text`, and that is `key` in CSV, as it is in records and JSON."""
+
+    text: str
+    key: str
+
+
+Cell = str | Value | Link | Name
 
 
 class Grid(NamedTuple):
@@ -60,6 +68,7 @@ class Grid(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    latex: str = ""  # its own form for a paper, if it has one
 
 
 def one_line(text: str) -> str:
@@ -67,7 +76,8 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
-def _plain_text(cell: str | Link) -> str:
+def plain_text(cell: str | Link | Name) -> str:
+    """Return the text of a cell that is no number, on one line."""
     return one_line(cell if isinstance(cell, str) else cell.text)
 
 
@@ -83,8 +93,8 @@ def markdown_text(text: str) -> str:
 
 
 def _markdown_cell(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return markdown_text(cell)
+    if isinstance(cell, str | Name):
+        return markdown_text(plain_text(cell))
     if isinstance(cell, Link):
         return f"[{markdown_text(cell.text)}]({cell.target})"
     number, *uncertainty = cell.parts()
@@ -120,14 +130,20 @@ _LATEX_ESCAPES = {
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
-def _latex_text(text: str) -> str:
-    return one_line(text).translate(str.maketrans(_LATEX_ESCAPES))
+def latex_text(text: str) -> str:
+    """Return the text on one line, with all that LaTeX would interpret escaped."""
+    return re.sub("-(?=-)", "-{}", one_line(text).translate(str.maketrans(_LATEX_ESCAPES)))
+
+
+def latex_prose(text: str) -> str:
+    """Return escaped text whose paths and other long names may break at the end of a line."""
+    return re.sub(r"(/|\\_)(?=\w)", r"\1\\allowbreak{}", latex_text(text))
 
 
 def _latex_cell(cell: Cell) -> str:
     if not isinstance(cell, Value):
-        return _latex_text(_plain_text(cell))
-    number, *uncertainty = map(_latex_text, cell.parts())
+        return latex_text(plain_text(cell))
+    number, *uncertainty = map(latex_text, cell.parts())
     if cell.bold:
         number = rf"\textbf{{{number}}}"
     if not uncertainty:
@@ -140,29 +156,41 @@ def _latex_row(cells: Sequence[Cell]) -> str:
     return " & ".join(map(_latex_cell, cells)) + r" \\"
 
 
-def to_latex(grid: Grid) -> str:
-    """Return a grid as a LaTeX table, with its notes in the caption. It needs the booktabs and graphicx packages."""
-    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(grid))
-    caption = _latex_text(" ".join([f"{grid.title}.", *grid.notes]))
-    lines = [
-        r"\begin{table}",
-        r"\centering",
+def latex_float(
+    alignment: str, lines: Sequence[str], caption: str, *, label: str = "", is_wide: bool = False, footnote: str = ""
+) -> str:
+    """Return a table around the lines of its head and body. A wide one spans both columns of an article."""
+    environment = "table*" if is_wide else "table"
+    parts = [
+        rf"\begin{{{environment}}}[tp]",
+        r"\centering\sloppy",
         rf"\caption{{{caption}}}",
+        rf"\label{{{label}}}" if label else "",
+        r"\smallskip\small\setlength{\tabcolsep}{4pt}",
         _SHRINK_TO_FIT,
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        _latex_row(grid.columns),
-        r"\midrule",
-        *map(_latex_row, grid.rows),
+        *lines,
         r"\bottomrule",
         r"\end{tabular}}",  # the second brace closes the resizebox
-        r"\end{table}",
+        rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {footnote}}}" if footnote else "",
+        rf"\end{{{environment}}}",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(filter(None, parts)) + "\n"
 
 
-def _csv_text(cell: str | Link) -> str:
-    text = _plain_text(cell)
+def to_latex(grid: Grid) -> str:
+    """Return a grid as a LaTeX table, with its notes in the caption. It needs the booktabs and graphicx packages."""
+    if grid.latex:
+        return grid.latex
+    alignment = "".join("r" if numeric else "l" for numeric in numeric_columns(grid))
+    lines = [_latex_row(grid.columns), r"\midrule", *map(_latex_row, grid.rows)]
+    caption = latex_prose(" ".join([f"{grid.title}.", *grid.notes]))
+    return latex_float(alignment, lines, caption, is_wide=len(grid.columns) > _MANY_COLUMNS)
+
+
+def _csv_text(cell: str | Link | Name) -> str:
+    text = plain_text(cell.key if isinstance(cell, Name) else cell)
     looks_like_formula = text.lstrip().startswith(("=", "+", "-", "@"))  # which a spreadsheet would run
     return f"'{text}" if looks_like_formula else text
 
@@ -186,7 +214,7 @@ def _terminal_cell(cell: Cell, separator: str) -> Text:
     from rich.text import Text
 
     if not isinstance(cell, Value):
-        return Text(_plain_text(cell))
+        return Text(plain_text(cell))
     number, *uncertainty = cell.parts()
     dimmed = [(separator + part, "dim") for part in uncertainty]
     return Text.assemble((number, "bold" if cell.bold else ""), *dimmed)
@@ -200,7 +228,7 @@ def _terminal_table(grid: Grid) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, numeric in zip(grid.columns, numeric_columns(grid), strict=True):
         table.add_column(Text(one_line(name)), justify="right" if numeric else "left", overflow="fold")
-    separator = "\n" if len(grid.columns) > 4 else " "  # among many columns, an interval goes below its number
+    separator = "\n" if len(grid.columns) > _MANY_COLUMNS else " "  # an interval goes below its number
     for row in grid.rows:
         table.add_row(*(_terminal_cell(cell, separator) for cell in row))
     return table

@@ -1,68 +1,17 @@
 """The leaderboards folder, made from the results alone and the same byte for byte each time."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
 
-from bench.reports import html
-from bench.reports.boards import Board, Leaderboard, read_leaderboards
-from bench.reports.grids import Cell, Grid, Link, markdown_text, one_line, to_csv, to_latex, to_markdown
-from bench.reports.tables import reported_grids
+from bench.reports import claims, html, markdown, paper, questions
+from bench.reports.boards import Board, read_leaderboards
+from bench.reports.charts import gaps_chart
+from bench.reports.grids import Grid, to_csv, to_latex
+from bench.reports.wording import BIBLIOGRAPHY_FILE, MARK
 from bench.runtime.files import write_bytes
 from darkbench_adapters.errors import InputError
 
-_MARK = "Made by `bench leaderboard` from results/. Do not edit."
-_LEGEND = (
-    "Only retrained rows of one table, data set, scale and set of seeds are ranked together. A rank orders the means; "
-    "only a verdict or bold type marks a difference beyond doubt. Minutes are those of every stage behind a row, "
-    "shared ones included."
-)
-
-
-def _section(board: Board) -> list[str]:
-    """Return the Markdown blocks that show one comparison."""
-    blocks = [f"## {markdown_text(board.grid.title)}\n", *map(to_markdown, board.grids_by_kind)]
-    blocks.append("".join(f"- {markdown_text(note)}\n" for note in board.grid.notes))
-    blocks += map(to_markdown, board.verdicts)
-    if board.chart:
-        blocks.append(f"![The same as a chart](charts/{quote(board.slug)}.svg)\n")
-    for figure in board.figures:
-        blocks.append(f"![{figure.caption}](../results/{quote(figure.path.as_posix())})\n")
-    commands = "".join(f"    {one_line(record.command)}\n" for record in board.records)
-    blocks.append(f"<details><summary>The command for each row</summary>\n\n{commands}\n</details>\n")
-    return blocks
-
-
-def _markdown_page(leaderboard: Leaderboard) -> str:
-    heading = markdown_text(f"{leaderboard.name}: {leaderboard.title}")
-    blocks = [f"<!-- {_MARK} -->\n\n# {heading}\n", f"{markdown_text(leaderboard.question)}\n"]
-    for board in leaderboard.boards:
-        blocks += _section(board)
-    blocks += [to_markdown(grid, level=2) for grid in reported_grids(leaderboard.name)]
-    return "\n".join(blocks)
-
-
-def _latex_page(leaderboard: Leaderboard) -> str:
-    return "\n".join([f"% {_MARK}", *(to_latex(board.grid) for board in leaderboard.boards)])
-
-
-def _index_row(leaderboard: Leaderboard) -> list[Cell]:
-    name = leaderboard.name
-    first_records = [board.records[0] for board in leaderboard.boards]
-    measured_on = dict.fromkeys(f"{record.data} ({record.scale})" for record in first_records)
-    return [Link(name, f"{name}.md"), leaderboard.title, ", ".join(measured_on), Link("LaTeX", f"latex/{name}.tex")]
-
-
-def _index(leaderboards: Sequence[Leaderboard]) -> str:
-    rows_by_topic: dict[str, list[list[Cell]]] = {}
-    for leaderboard in leaderboards:
-        rows_by_topic.setdefault(leaderboard.topic, []).append(_index_row(leaderboard))
-    blocks = [
-        f"<!-- {_MARK} -->\n\n# Leaderboards\n\n{_LEGEND}\n\nAll in one file: [HTML](report.html), [CSV](scores.csv).\n"
-    ]
-    for topic, rows in rows_by_topic.items():
-        blocks.append(to_markdown(Grid(topic, ["Table", "Shows", "Measured on", "For a paper"], rows), level=2))
-    return "\n".join(blocks)
+_GENERATED = ("*.md", "*.html", "latex/*.tex", "charts/*.svg", "answers/*.svg")
+_LATEX_START = f"% {MARK}\n% It needs the packages booktabs and graphicx, and references.bib.\n"
 
 
 def _csv_grid(board: Board) -> Grid:
@@ -77,17 +26,25 @@ def pages(out: Path) -> dict[Path, str]:
     if not leaderboards:
         raise InputError(f"{results}: it holds no run records. `bench run` makes them.")
     boards = [board for leaderboard in leaderboards for board in leaderboard.boards]
+    comparisons = [board.records for board in boards]
+    answers = questions.answers(comparisons)
+    judgements = claims.judgements(comparisons)
     texts = {
-        "README.md": _index(leaderboards),
-        "report.html": html.report(leaderboards, results, _MARK, _LEGEND),
+        "README.md": markdown.index(leaderboards, answers, judgements),
+        html.FIRST_PAGE: html.first_page(leaderboards, answers, judgements),
         "scores.csv": to_csv([_csv_grid(board) for board in boards]),
+        BIBLIOGRAPHY_FILE: f"% {MARK}\n\n{paper.bibliography(to_latex(board.grid) for board in boards)}",
     }
     for leaderboard in leaderboards:
-        texts[f"{leaderboard.name}.md"] = _markdown_page(leaderboard)
-        texts[f"latex/{leaderboard.name}.tex"] = _latex_page(leaderboard)
-    for board in boards:
-        if board.chart:
-            texts[f"charts/{board.slug}.svg"] = f"<!-- {_MARK} -->\n{board.chart}"
+        tables = [to_latex(board.grid) for board in leaderboard.boards]
+        texts[f"{leaderboard.name}.md"] = markdown.experiment_page(leaderboard, answers)
+        texts[f"{leaderboard.name}.html"] = html.experiment_page(leaderboard, answers)
+        texts[f"latex/{leaderboard.name}.tex"] = "\n".join([_LATEX_START, *tables])
+    charts = {board.chart_file: board.chart for board in boards if board.chart}
+    for answer in answers:
+        if answer.findings:
+            charts[answer.chart_file] = gaps_chart(answer.findings[0].plot_title, answer.findings[0].plotted)
+    texts |= {name: f"<!-- {MARK} -->\n{chart}" for name, chart in charts.items()}
     return {out / "leaderboards" / name: text for name, text in texts.items()}
 
 
@@ -96,7 +53,7 @@ def _is_generated(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(200)
     csv_header = to_csv([]).strip().encode()  # CSV has no comments to hold the mark
-    return _MARK.encode() in start or (path.name == "scores.csv" and start.startswith(csv_header))
+    return MARK.encode() in start or (path.name == "scores.csv" and start.startswith(csv_header))
 
 
 def _holds(path: Path, text: str) -> bool:
@@ -109,7 +66,7 @@ def stale_pages(out: Path) -> dict[Path, str | None]:
     wanted = pages(out)
     stale: dict[Path, str | None] = {path: text for path, text in wanted.items() if not _holds(path, text)}
     folder = out / "leaderboards"
-    present = [*folder.glob("*.md"), *folder.glob("latex/*.tex"), *folder.glob("charts/*.svg")]
+    present = [path for pattern in _GENERATED for path in folder.glob(pattern)]
     for path in sorted(present):
         if path not in wanted and not path.name.startswith(".") and _is_generated(path):
             stale[path] = None
@@ -130,3 +87,18 @@ def write_leaderboards(out: Path) -> list[Path]:
         else:
             write_bytes(path, text.encode())
     return list(stale)
+
+
+def write_pdf_plots(out: Path, folder: Path) -> list[Path]:
+    """Write each plot of `out`'s leaderboards into a folder as PDF, and return the files."""
+    from bench.reports.pdf import as_pdf  # Matplotlib is slow to import
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: --pdf takes a folder, which gets a file for each plot.")
+    written = []
+    for path, text in pages(out).items():
+        if path.suffix == ".svg":
+            prefix = "answer-" if path.parent.name == "answers" else ""
+            written.append(folder / f"{prefix}{path.stem}.pdf")
+            write_bytes(written[-1], as_pdf(text))
+    return written

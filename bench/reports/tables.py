@@ -11,7 +11,9 @@ from bench.data.coverage import Coverage
 from bench.experiments.catalogue import all_experiments
 from bench.records.record import Record, record_path
 from bench.records.verdicts import SEEDS_FOR_A_WINNER, is_ranked, lacks_seeds
-from bench.reports.grids import Cell, Grid, Value, shown_interval
+from bench.reports.grids import Cell, Grid, Name, Value, shown_interval
+from bench.reports.names import shown_name
+from bench.reports.paper import paper_table, usual_label
 from bench.reports.verdict_tables import by_column, verdicts_as_json
 from bench.runtime.scales import scale_named
 from bench.scoring.metrics import metric_of
@@ -51,7 +53,7 @@ def _missing_predictions(records: Sequence[Record]) -> list[str]:
         for column, count in record.without_prediction.items():
             if count:
                 where = f" ({column})" if len(record.without_prediction) > 1 else ""
-                counts.append(f"{record.name} {count:g}{where}")
+                counts.append(f"{shown_name(record.name)} {count:g}{where}")
     return counts
 
 
@@ -97,18 +99,22 @@ def _uncertainty_note(records: Sequence[Record], *, has_winner: bool) -> str:
     return " ".join(sentences)
 
 
-def _notes(records: Sequence[Record], *, has_winner: bool) -> list[str]:
+def _conditions(records: Sequence[Record]) -> list[str]:
+    """Return the notes on how a comparison was measured."""
     first = records[0]
-    notes = [first.protocol, *_coverage_notes(records)]
+    protocol = first.protocol.replace("darkened by ours", f"darkened by {shown_name('ours')}")
+    notes = [protocol, *_coverage_notes(records)]
     if caveat := scale_named(first.scale).caveat:
         notes.append(caveat)
     if first.overrides:
         changes = ", ".join(f"{key}={value}" for key, value in first.overrides.items())
         notes.append(f"Settings changed: {changes}.")
-    notes += [f"{record.name}: {record.about}." for record in records if record.about]
-    notes += _unavailable_notes(records)
-    notes.append(_uncertainty_note(records, has_winner=has_winner))
-    return notes
+    return notes + _unavailable_notes(records)
+
+
+def _notes(records: Sequence[Record], *, has_winner: bool) -> list[str]:
+    about_rows = [f"{shown_name(record.name)}: {record.about}." for record in records if record.about]
+    return [*_conditions(records), *about_rows, _uncertainty_note(records, has_winner=has_winner)]
 
 
 def _title(records: Sequence[Record]) -> str:
@@ -120,8 +126,15 @@ def _title(records: Sequence[Record]) -> str:
     return title
 
 
-def measured_grid(records: Sequence[Record]) -> Grid:
-    """Return the rows of one comparison as a table: each row's name, its kind and its scores, with notes."""
+def _name(row: str) -> Name:
+    return Name(shown_name(row), row)
+
+
+def measured_grid(records: Sequence[Record], label: str | None = None) -> Grid:
+    """Return the rows of one comparison as a table: each row's name, its kind and its scores, with notes.
+
+    `label` takes the place of its usual one in LaTeX.
+    """
     columns = records[0].columns
     winners = _winners(records)
 
@@ -136,9 +149,10 @@ def measured_grid(records: Sequence[Record]) -> Grid:
 
     rows: list[list[Cell]] = []
     for record in records:
-        rows.append([record.name, record.kind, *(score(record, column) for column in columns)])
+        rows.append([_name(record.name), record.kind, *(score(record, column) for column in columns)])
     notes = _notes(records, has_winner=any(winners.values()))
-    return Grid(_title(records), ["row", "kind", *columns], rows, notes)
+    grid = Grid(_title(records), ["row", "kind", *columns], rows, notes)
+    return grid._replace(latex=paper_table(records, grid, _conditions(records), label or usual_label(records[0])))
 
 
 def _reported_value(number: float, column: str) -> Value:
@@ -150,7 +164,8 @@ def reported_grids(table: str) -> list[Grid]:
     grids = []
     for figures in reported(table):
         rows: list[list[Cell]] = [
-            [name, *map(_reported_value, values, figures.columns, strict=True)] for name, values in figures.rows.items()
+            [_name(name), *map(_reported_value, values, figures.columns, strict=True)]
+            for name, values in figures.rows.items()
         ]
         title = f"{table} as reported by the ELVIS paper, on {figures.data}"
         note = "Reported, not measured here, and not comparable with the measured rows."

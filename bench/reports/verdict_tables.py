@@ -8,7 +8,8 @@ from typing import Any
 
 from bench.records.record import Record
 from bench.records.verdicts import HeadEffect, Verdicts, head_effect, verdicts
-from bench.reports.grids import Cell, Grid, Value
+from bench.reports.grids import Cell, Grid, Name, Value
+from bench.reports.names import shown_name
 from bench.scoring.metrics import metric_of
 from bench.scoring.ranking import Difference, differences_as_json
 
@@ -108,7 +109,8 @@ def verdict_grids(records: Sequence[Record]) -> list[Grid]:
         if place != first.best:
             value, interval, verdict = first.differences[place, first.best]
             against_best = [Value(value, metric_of(column).decimals, interval), verdict]
-        rows.append([record.name, *against_best, *(of_column.get(record.name, "") for of_column in letters)])
+        name = Name(shown_name(record.name), record.name)
+        rows.append([name, *against_best, *(of_column.get(record.name, "") for of_column in letters)])
     best = first.rows[first.best].name
     title = f"{records[0].table} on {records[0].data}: verdicts against {best}, and groups"
     return [Grid(title, ["row", f"{column} less {best}", "verdict", *columns], rows, _notes(records, columns))]

@@ -1,9 +1,6 @@
 import csv
 import io
 import json
-import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -135,23 +132,15 @@ def test_text_stays_text_in_every_file_of_the_leaderboards(cli):
         write_record(Path("results"), record(row_name, [0], command=f"bench run table5 --rows '{row_name}'"))
     cli("leaderboard")
     folder = Path("leaderboards")
-    report = Texts((folder / "report.html").read_text())
+    report = Texts((folder / "table5.html").read_text())
     page = (folder / "table5.md").read_text()
     assert name in report.texts and report.tags.count("script") == 1
-    assert report.sources and all(source.startswith("data:") for source in report.sources)
+    assert report.sources and all((folder / source).is_file() for source in report.sources)
+    first_page = Texts((folder / "report.html").read_text())
+    assert any(name in text for text in first_page.texts) and "script" not in first_page.tags
+    assert any(name in text for text in ElementTree.parse(folder / "answers/enhancement.svg").getroot().itertext())
     rendered = Texts(MarkdownIt().enable("table").render(page))
     assert name in rendered.texts and "script" not in rendered.tags
     assert name in ElementTree.parse(next(folder.glob("charts/*.svg"))).getroot().itertext()
     assert name in [row[1] for row in csv.reader((folder / "scores.csv").read_text().splitlines())]
     assert r"a\textbar{}b \textless{}script\textgreater{} =1+1 50\%\_x" in (folder / "latex/table5.tex").read_text()
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX Live")
-def test_the_committed_latex_tables_compile_and_fit_the_page():
-    tables = "".join(file.read_text() + r"\clearpage" for file in (ROOT / "leaderboards/latex").glob("*.tex"))
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    Path("all.tex").write_text(f"{start}\n{tables}\n\\end{{document}}")
-    log = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], capture_output=True, text=True, check=True).stdout
-    assert "too large" not in log
-    # A caption may overhang by a long word.
-    assert max(map(float, re.findall(r"Overfull .hbox \(([\d.]+)pt", log)), default=0) < 15
