@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from bench.cli import adapt, data, experiments, footage, score, text, upkeep
+from bench.cli import adapt, data, experiments, figure, footage, score, text, upkeep
 from bench.cli.options import with_repeated_options
 from darkbench_adapters.errors import InputError, as_out_of_memory
 
@@ -33,6 +33,7 @@ for command in (
     experiments.run,
     experiments.compare,
     experiments.leaderboard,
+    figure.figure,
     footage.synth,
     footage.profile,
     footage.predict,
