@@ -97,17 +97,21 @@ def _possible_tags(mark: Mark, size: images.Size, tag_height: int) -> Iterator[T
     """Yield the places for a mark's label, the best first. Each touches its box and lies within the frame."""
     frame_height, frame_width = size
     left, top, width, height = map(round, mark.box)
-    if mark.mask is not None:  # whose box may have empty corners
-        left = int(mark.mask.argmax()) % frame_width
+    upper_left = lower_left = left
+    if mark.mask is not None:  # its box may have empty corners, so labels go by its highest and lowest pixels
+        upper_left = int(mark.mask.argmax()) % frame_width
+        lower_left = int(mark.mask[::-1].argmax()) % frame_width
     for text in mark.labels:
         tag_width = _tag_width(text, tag_height)
         if tag_width > frame_width:
             continue
-        tag_left = min(max(left, 0), frame_width - tag_width)
-        # Inside a small box a label would hide the object.
-        inside = (top, top + height - tag_height) if height >= 3 * tag_height and width >= tag_width else ()
-        for tag_top in (top - tag_height, *inside, top + height):
-            yield Tag(text, tag_left, min(max(tag_top, 0), frame_height - tag_height), tag_width, tag_height)
+        corners = [(upper_left, top - tag_height), (lower_left, top + height)]
+        if height >= 3 * tag_height and width >= tag_width:  # inside a smaller box, a label would hide the object
+            corners[1:1] = [(upper_left, top), (lower_left, top + height - tag_height)]
+        for x, y in corners:
+            tag_left = min(max(x, 0), frame_width - tag_width)
+            tag_top = min(max(y, 0), frame_height - tag_height)
+            yield Tag(text, tag_left, tag_top, tag_width, tag_height)
 
 
 def placed_tags(marks: Sequence[Mark], size: images.Size, tag_height: int, taken: Sequence[Tag]) -> list[Tag | None]:

@@ -38,6 +38,13 @@ def test_labels_stay_within_the_frame_and_off_each_other(seed):
     assert covered.max() == 1 and covered.sum() == sum(tag.width * tag.height for tag in filter(None, tags))
 
 
+def test_a_masks_labels_touch_the_mask_and_not_an_empty_corner_of_its_box():
+    mask = np.zeros((200, 300), bool)
+    mask[50:60, 200:210] = mask[140:150, 20:30] = True
+    tags = placed_tags([Mark([20, 50, 190, 100], ["car"], GREEN, mask)] * 4, mask.shape, 14, [])
+    assert [(tag.left, tag.top) for tag in tags] == [(200, 36), (200, 50), (20, 136), (20, 150)]
+
+
 def test_labels_grow_with_the_frame():
     def label_height(side):
         frame = np.full((side, side, 3), 130, np.uint8)
