@@ -63,20 +63,6 @@ def _in_bfloat16(backbone: nn.Module | None, device_type: str) -> Iterator[None]
         yield
 
 
-@contextmanager
-def _with_auxiliary_losses(config: Any) -> Iterator[None]:
-    """Give each of DETR's decoder layers a loss, as its authors do. Its published settings turn that off."""
-    if config.model_type != "detr":
-        yield
-        return
-    published = config.auxiliary_loss
-    config.auxiliary_loss = True
-    try:
-        yield
-    finally:
-        config.auxiliary_loss = published
-
-
 @torch.no_grad()
 def _with_classes(pretrained_network: Any, old_labels: Sequence[int]) -> Any:
     """Return the network for other classes. One that it knew keeps its weights, and so does "no object"."""
@@ -161,8 +147,8 @@ class HubDetector(nn.Module):
                 [width, height] * 2, device=images.device
             )
             labels.append({"class_labels": target["labels"], "boxes": boxes})
-        with _with_auxiliary_losses(self.network.config):
-            outputs = self._run(images, sizes, [image.size for image in batch], labels=labels)
+        # DETR's auxiliary losses stay as published, since transformers' switch for them also changes its decoder.
+        outputs = self._run(images, sizes, [image.size for image in batch], labels=labels)
         counts = [len(target["labels"]) for target in targets]
         with torch.autocast(images.device.type, enabled=False):
             return {"detection": part_of_batch_loss(self.network, outputs, counts, [image.objects for image in batch])}

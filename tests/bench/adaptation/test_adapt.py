@@ -20,9 +20,9 @@ from bench.scoring.estimates import mean_of
 from bench.synthesis.darkening import Darkening
 from bench.training import loop
 from darkbench_adapters import registry
-from darkbench_adapters.detection.detectors import NodDetector
+from darkbench_adapters.detection.detectors import Hub, NodDetector
 from darkbench_adapters.detection.hub_detector import HubDetector
-from darkbench_adapters.protocols import Boxes
+from darkbench_adapters.protocols import Boxes, BoxSample
 from tests.support import trees
 from tests.support.generated import dump
 from tests.support.gradients import tiny_detector
@@ -198,3 +198,20 @@ def test_synth_leaves_a_share_of_a_set_bright_and_its_profile_file_repeats_that(
         assert sum(np.array_equal(*pair) for pair in pairs) == 2
     assert "share" in cli("synth", "set", "x", "--keep-bright", 25, status=2).err
     assert "one clip" in cli("synth", "set/images/0.jpg", "x.png", "--keep-bright", 0.5, status=2).err
+
+
+@pytest.mark.parametrize("family", ["Detr", "RTDetr"])
+def test_a_detector_is_trained_as_the_network_that_it_is_tested_as(family):
+    tiny_detector(family)
+    adapter = NodDetector(Hub(family), ("new",))
+    module = adapter.build(1).eval()
+    network = module["detector"].network
+    for name, weight in network.named_parameters():
+        if "norm" in name:  # or a repeated norm would change nothing
+            weight.data.uniform_(0.5, 1.5)
+    boxes = []
+    network.register_forward_hook(lambda _, inputs, outputs: boxes.append(outputs.pred_boxes.detach()))
+    image = trees.picture(0, size=(64, 96))
+    adapter.losses(module, [BoxSample(image, np.array([[5, 5, 40, 40]], np.float32), np.array([0]))], 0)
+    adapter.detect(module, image)
+    torch.testing.assert_close(*boxes)
