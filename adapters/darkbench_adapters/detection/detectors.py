@@ -158,7 +158,7 @@ class NodDetector(Struct, frozen=True):
     """
 
     kind: ClassVar[str] = "nod-detector"
-    version: ClassVar[int] = 5
+    version: ClassVar[int] = 6
     detector: RetinaNet | Hub
     names: tuple[str, ...] = ()
     as_it_comes: bool = False  # keep the class layer in any case, and never find the classes that it lacks

@@ -26,7 +26,6 @@ from darkbench_reference.nod.retinanet import ImageOutline, Sizes, Target
 
 _LONGEST_SIDE = 1333
 _CLASS_LAYER = re.compile("class_labels_classifier|class_embed|score_head")
-_FIRST_RESNET_STAGE = re.compile(r"backbone\.(\w+\.)?model\.(conv1|layer1)\.")
 
 
 def class_names(folder: Path) -> list[str]:
@@ -95,10 +94,6 @@ class HubDetector(nn.Module):
         self.network = _from_pretrained(AutoModelForObjectDetection, folder, use_safetensors=True)
         if old_labels is not None:
             self.network = _with_classes(self.network, old_labels)
-        # DETR's authors leave these frozen. Their large maps take a quarter of a step's time.
-        for name, weight in self.network.named_parameters():
-            if _FIRST_RESNET_STAGE.search(name):
-                weight.requires_grad_(False)
         self.processor = _from_pretrained(AutoImageProcessor, folder)
         self.takes_mask = "pixel_mask" in inspect.signature(self.network.forward).parameters
 

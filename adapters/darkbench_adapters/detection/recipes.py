@@ -44,7 +44,7 @@ _DETECTION = {
 _PRETRAINED_SIDE = 480
 _PRETRAINED_DETECTION = Phase(
     "detector",
-    300,
+    250,
     2,
     5e-5,
     augmentation=Augmentation((448, _PRETRAINED_SIDE, 512), canvas=(448, 608)),
