@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
-_WIDEST_PIPED_TEXT = 120
+_WIDEST_PIPED_TEXT = 160
 _MANY_COLUMNS = 4
 
 

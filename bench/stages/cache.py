@@ -39,7 +39,8 @@ FRAMES = "decoded-frames-1"  # the folder of a FrameStore, with the version of i
 
 def digest(value: Any) -> str:
     """Return a hash, in 20 hexadecimal digits, of any value that can be written as JSON."""
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
+    plain = msgspec.to_builtins(value, str_keys=True)
+    return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:20]
 
 
 def stops_the_run(error: Exception) -> bool:

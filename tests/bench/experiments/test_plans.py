@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[3]
 def test_a_plan_is_short_and_names_what_to_download_and_to_provide(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     printed = cli("run", "table1", "table3", "table5", "--scale", "medium", "--dry-run").out
-    assert max(map(len, printed.splitlines())) <= 120 and len(printed.splitlines()) < 70
+    assert max(map(len, printed.splitlines())) <= 160 and len(printed.splitlines()) < 70
     assert re.search(r"timm/vgg16.tv_in1k +https?://", printed)
     assert "'ytvis_2019'" in printed and "vita-r50" in printed and "swinl" not in printed
 

@@ -156,8 +156,8 @@ def test_a_control_gets_a_verdict_against_the_best_retrained_row():
     rows = [record("lv", [0, 0.1, 0]), record("ours", [0.1, 0, 0]), record("real-pairs", [5, 5, 5.1], "control")]
     (grid,) = verdict_grids(rows)
     name, _, verdict, group = grid.rows[0]
-    assert (name, verdict, group) == ("real-pairs", "better", "a")
-    assert as_json(rows)["groups"]["PSNR"] == [["real-pairs"], [row[0] for row in grid.rows[1:]]]
+    assert (name.key, verdict, group) == ("real-pairs", "better", "a")
+    assert as_json(rows)["groups"]["PSNR"] == [["real-pairs"], [row[0].key for row in grid.rows[1:]]]
 
 
 def test_rows_without_any_spread_are_tied():

@@ -244,7 +244,7 @@ def test_an_experiment_of_the_users_own(cli):
         ('[experiments.mine]\ntables = ["table5"]\nset = { step = 1 }', "Did you mean 'steps'"),
         ('[experiments.mine]\ntables = ["table5"]\ndata = ["scene"]', "Did you mean 'scenes'"),
         ('[experiments.mine]\ntables = ["nod"]\nrows = ["x"]\n[adapters.x]\ncommand = ["a"]', "`role` is needed"),
-        ('[experiments.mine]\ntables = ["nod"]\n[sets.x]\nformat = "voc"\npath = "."', "'voc'"),
+        ('[experiments.mine]\ntables = ["nod"]\n[sets.x]\nformat = "kitti"\npath = "."', "'kitti'"),
         ("format = 2", "newer darkbench"),
     ],
 )

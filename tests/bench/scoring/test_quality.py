@@ -119,7 +119,7 @@ def parameters(monkeypatch):
 
 def test_without_the_published_parameters_niqe_is_unavailable(parameters, cli):
     report = cli("score", "quality", "a", "--json").json
-    assert report["NIQE"] is None and "give a local copy" in report["unavailable"]["NIQE"]
+    assert report["NIQE"] is None and "niqe_pris_params" in report["unavailable"]["NIQE"]
     assert "NIQE unavailable" in cli("score", "quality", "a", "b").out
     parameters.write_bytes(parameters.read_bytes() + b" ")
     assert "would not give NIQE" in cli("score", "quality", "a", "--niqe-parameters", parameters, status=2).err

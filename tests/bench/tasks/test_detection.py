@@ -138,7 +138,7 @@ def test_nod_on_the_embedded_scenes(cli):
     (table,) = cli("run", "nod", *SMOKE, "--json").json
     variants = ["fine-tuned", "patch-light", "block-shuffle", "unet-scratch", "unet-pretrained", "everything"]
     controls = ["bright-start", "clean", "brightened"]
-    assert list(rows(table)) == [*variants, "lv", "cui", "lin", "ours", "matched", *controls]
+    assert list(rows(table)) == [*variants, "lv", "cui", "lin", "ours", "matched", "adapted", *controls]
     records = [json.loads(Path(own["record"]).read_text()) for own in table["rows"]]
     trainings = [
         [step for step in own["stages"] if step["kind"] == "train" and "retina" in step["label"]] for own in records

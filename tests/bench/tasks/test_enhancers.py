@@ -160,7 +160,7 @@ def test_enhance_detect_gives_verdicts_from_one_seed_where_nothing_is_trained(cl
     ("experiment", "row", "same_training"),
     [
         ("enhance-detect", "clahe-then-retinanet-r10", ("nod", "clean")),
-        ("enhance-detect", "adapted", ("nod", "matched")),
+        ("enhance-detect", "adapted", ("nod", "adapted")),
         ("table2", "clahe-then-genvis-r10", ("table2", "clean")),
     ],
 )
