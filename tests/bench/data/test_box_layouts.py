@@ -1,6 +1,7 @@
 """The field's layouts of boxes: what each reader makes of its files, and what it refuses."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -348,3 +349,19 @@ def test_a_bad_file_is_named_with_its_cause(where, content, cause):
 )
 def test_classes_join_by_spelling_before_synonyms(names, known, expected):
     assert join_classes(names, known) == expected
+
+
+def test_yolo_settings_may_end_their_lines_in_carriage_returns():
+    layouts.yolo(Path("set"), invented())
+    clean = ground_truth(Path("set")).content
+    settings = Path("set/data.yaml")
+    settings.write_bytes(settings.read_bytes().replace(b"\n", b"\r"))
+    assert ground_truth(Path("set")).content == clean
+
+
+def test_a_voc_class_is_one_class_however_its_accents_are_stored():
+    layouts.voc(Path("set"), invented())
+    for number, file in enumerate(sorted(Path("set/Annotations").iterdir())):
+        name = "v\u00e9lo" if number % 2 else "ve\u0301lo"
+        file.write_text(re.sub("<name>.*?</name>", f"<name>{name}</name>", file.read_text()), encoding="utf-8")
+    assert [category["name"] for category in json.loads(ground_truth(Path("set")).content)["categories"]] == ["vélo"]
