@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -95,7 +96,9 @@ def test_a_step_of_youtube_vis(footages, race, plain_darken, model):
         for video in footages.videos.videos[: phase.batch]:
             images = torch.stack([decode_image(str(file)) for file in video.footage.files[: phase.frames]])
             encoded = [mask for track in video.tracks for mask in track.segmentations[: phase.frames] if mask]
-            masks = coco_mask.decode([{"size": list(video.size), "counts": mask.counts} for mask in encoded])
+            masks = coco_mask.decode(
+                [{"size": list(video.size), "counts": msgspec.json.decode(mask.counts)} for mask in encoded]
+            )
             images, _ = transform(tv_tensors.Video(images), tv_tensors.Mask(masks.transpose(2, 0, 1)))
             plainly_darkened(images, plain_darken)
 
