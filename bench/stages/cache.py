@@ -39,7 +39,7 @@ FRAMES = "decoded-frames-1"  # the folder of a FrameStore, with the version of i
 
 def digest(value: Any) -> str:
     """Return a hash, in 20 hexadecimal digits, of any value that can be written as JSON."""
-    plain = msgspec.to_builtins(value, str_keys=True)
+    plain = msgspec.to_builtins(value, str_keys=True, order="deterministic")
     return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()[:20]
 
 
