@@ -90,12 +90,12 @@ def _as_seen_from_here(request: Request, executor: Executor) -> Request:
     return request.on_device(None)  # the jobs get GPUs, but the machine that submits them may have none
 
 
-def _checked_plan(part: Request, out: Path) -> tuple[Run, list[planning.Planned]]:
+def _checked_plan(part: Request, out: Path) -> Part:
     configured = part.options.get("experiment")
     with naming_file(configured and f"{FILE}: [experiments.{configured}]"):
         run, rows = part.plan()
     _check_before_training(list(with_ancestors(planning.stages_of(rows))), out)
-    return run, rows
+    return Part(part, run, rows)
 
 
 def lanes(run: Run, executor: Executor, stages: Sequence[Stage[Any]]) -> int:
@@ -143,7 +143,7 @@ class _Tables:
 
 def checked_parts(request: Request, out: Path, executor: Executor) -> list[Part]:
     """Return the parts of a request with their rows, or raise InputError if anything is missing or wrong."""
-    parts = [Part(part, *_checked_plan(part, out)) for part in _as_seen_from_here(request, executor).parts()]
+    parts = [_checked_plan(part, out) for part in _as_seen_from_here(request, executor).parts()]
     _announce_device(parts[0].run, [stage for part in parts for stage in planning.stages_of(part.rows)], executor)
     return parts
 

@@ -191,7 +191,7 @@ def _noting_failure(what: str, failures: list[str]) -> Iterator[None]:
 def execute(run: Run, rows: Sequence[Planned], out: Path) -> Outcome:
     """Score the rows, and write each one's record as soon as it is whole. A row that fails does not stop the others."""
     failures: list[str] = []
-    missing_weights: dict[str, str] = {}  # so that a failed download is tried once
+    missing_weights: dict[str, str] = run.once("missing weights", dict)  # so that a run tries a failed download once
     records: dict[int, Record] = {}  # by the id of the planned row
     for planned in rows:
         with _noting_failure(f"{planned.experiment.name}, row {planned.name}", failures):
